@@ -1,0 +1,1 @@
+"""Text to ids and back. Checkpoints carry a copy of these files, so they import only each other."""

@@ -1,0 +1,88 @@
+"""Byte pair encoding (Sennrich et al. 2016) and seeded BPE-dropout (Provilkov et al. 2020)."""
+
+import numpy as np
+
+from .kernel import Kernel
+from .ragged import Ragged
+from .vocabulary import Vocabulary
+
+_MODULUS = 2**31 - 1  # Park and Miller's generator: its products fit 64 bits, so numba and Python agree.
+_EMPTY = -1
+
+
+class Bpe:
+    """Applies the first `num_merges` merges of a vocabulary, or all of them."""
+
+    def __init__(self, vocabulary: Vocabulary, num_merges: int | None = None) -> None:
+        ids = vocabulary.ids
+        merges = [(ids[left], ids[right], ids[left + right]) for left, right in vocabulary.merges[:num_merges]]
+        self.products = np.array([product for _, _, product in merges], np.int64)
+
+        # A hash table of (pair, rank). Probing finds a repeated merge's first rank, as subword-nmt does.
+        size = 4 << len(merges).bit_length()
+        table = [(_EMPTY, len(merges))] * size
+        for rank, (left, right, _) in enumerate(merges):
+            slot = (left * 40_503 + right * 9_973) & (size - 1)
+            while table[slot][0] != _EMPTY:
+                slot = (slot + 1) & (size - 1)
+            table[slot] = (left << 32 | right, rank)
+        self.table = np.array(table, np.int64)
+
+    def split(self, words: Ragged, dropout: float = 0.0, seeds: np.ndarray | None = None) -> Ragged:
+        """Merge each row of symbols into pieces. With `dropout`, each row needs a seed."""
+        seeds = np.zeros(len(words), np.int64) if seeds is None else seeds
+        threshold = int(dropout * _MODULUS)
+        return Ragged(*_merge(words.values, words.offsets, seeds, threshold, self.table, self.products))
+
+
+@Kernel
+def _merge(
+    symbols: np.ndarray, offsets: np.ndarray, seeds: np.ndarray, threshold: int, table: np.ndarray, products: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    no_merge, last_slot = len(products), len(table) - 1
+
+    def rank_of(left: int, right: int) -> int:
+        slot = (left * 40_503 + right * 9_973) & last_slot
+        while table[slot, 0] != _EMPTY and table[slot, 0] != left << 32 | right:
+            slot = (slot + 1) & last_slot
+        return table[slot, 1]
+
+    pieces, piece_offsets = np.empty_like(symbols), np.zeros_like(offsets)
+    longest = (offsets[1:] - offsets[:-1]).max() if len(symbols) else 0
+    ranks, survivors = np.empty(longest, np.int64), np.empty(longest, np.int64)
+    for word in range(len(offsets) - 1):
+        start, length = piece_offsets[word], offsets[word + 1] - offsets[word]
+        for place in range(length):
+            pieces[start + place] = symbols[offsets[word] + place]
+        for place in range(length - 1):
+            ranks[place] = rank_of(pieces[start + place], pieces[start + place + 1])
+        state = seeds[word] % (_MODULUS - 1) + 1
+
+        while length > 1:
+            # Each applicable merge is skipped with the dropout probability, afresh at every step.
+            best = no_merge
+            for place in range(length - 1):
+                survivors[place] = ranks[place]
+                if threshold and ranks[place] != no_merge:
+                    state = state * 48_271 % _MODULUS
+                    if state <= threshold:
+                        survivors[place] = no_merge
+                best = min(best, survivors[place])
+            if best == no_merge:
+                break
+
+            # The best remaining pair merges at all its surviving places, from the left.
+            read = kept = 0
+            while read < length:
+                merges = read < length - 1 and survivors[read] == best
+                pieces[start + kept] = products[best] if merges else pieces[start + read]
+                ranks[kept] = _EMPTY if merges else ranks[read]
+                if merges and kept:
+                    ranks[kept - 1] = _EMPTY
+                read, kept = read + 1 + merges, kept + 1
+            length = kept
+            for place in range(length - 1):
+                if ranks[place] == _EMPTY:
+                    ranks[place] = rank_of(pieces[start + place], pieces[start + place + 1])
+        piece_offsets[word + 1] = start + length
+    return pieces[: piece_offsets[-1]], piece_offsets

@@ -1,0 +1,127 @@
+"""Applies a scheme to a batch of texts: words, then pieces, then the candidates of rare words."""
+
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .bpe import Bpe
+from .mgs import mix_granularities
+from .ragged import Ragged
+from .scheme import SENTENCE_SEGMENTERS, Scheme, Side
+from .seeds import mix, uniform
+from .segmenters import Segmenter
+from .vocabulary import Vocabulary
+from .words import Words
+
+# Keys that keep the draws for one word apart.
+_SIDE_KEYS = {"source": 0, "target": 1}
+_RARE_KEY, _FIRST_CANDIDATE_KEY = 2, 3
+
+
+@dataclass(frozen=True, eq=False)
+class Segmentation:
+    words: Ragged  # The ids of each running word.
+    sentence_offsets: np.ndarray  # Where each sentence begins, in rows of `words`.
+
+    @property
+    def sentences(self) -> Ragged:
+        return self.words.regroup(self.sentence_offsets)
+
+
+class Splitter:
+    """The tokenizer's work on arrays, free of the `transformers` interface."""
+
+    def __init__(self, vocabulary: Vocabulary, scheme: Scheme, segmenters: Mapping[str, Segmenter]) -> None:
+        if missing := [name for name in scheme.learned_segmenters() if name not in segmenters]:
+            raise ValueError(f"this tokenizer has no {missing[0]} segmenter; `bpeatt learn` trains one")
+        self.vocabulary, self.scheme, self.segmenters = vocabulary, scheme, dict(segmenters)
+        self.bpe = Bpe(vocabulary, scheme.num_merges)
+
+    def words(self, texts: Sequence[str], added: Mapping[str, int] | None = None) -> Words:
+        scheme = self.scheme
+        texts = [unicodedata.normalize("NFC", text.lower() if scheme.lowercase else text) for text in texts]
+        return self.vocabulary.spell(texts, scheme.pretokenized, scheme.dictionary_breaks, added or {})
+
+    def split(
+        self, words: Words, side: Side, seeds: np.ndarray | None = None, source: Words | None = None
+    ) -> Segmentation:
+        """Segment `words`: with fresh draws if there is a seed for each sentence, else the same way every time."""
+        sentences = words.sentences
+        if not len(words.tokens):
+            pieces = Ragged.from_lists([])
+        elif seeds is not None:
+            word_seeds = mix(seeds[sentences.rows], _SIDE_KEYS[side], sentences.columns)
+            pieces = self._split(words, side, word_seeds, self.scheme.samples(side), source)
+        elif self.scheme.segmenter(side) in SENTENCE_SEGMENTERS:
+            pieces = self._split(words, side, words.keys[words.tokens], False, source)
+        else:
+            each_once = Words(words.types, Ragged.column(np.arange(len(words.types))), words.keys)
+            pieces = self._split(each_once, side, words.keys, False, source).take(words.tokens)
+        return Segmentation(pieces, sentences.offsets)
+
+    def _split(self, words: Words, side: Side, seeds: np.ndarray, draws: bool, source: Words | None) -> Ragged:
+        scheme = self.scheme
+        pieces = self._segment(scheme.segmenter(side), words, seeds if draws else None, source)
+        if not scheme.has_candidates(side):
+            return pieces
+        rare = np.flatnonzero(self._is_rare(pieces, seeds))
+        if not len(rare):
+            return pieces
+        rare_words, rare_pieces = words.only(words.tokens[rare]), pieces.take(rare)
+        candidates = [
+            self._candidate(rare_words, rare_pieces, mix(seeds[rare], _FIRST_CANDIDATE_KEY + number), number)
+            for number in range(scheme.num_candidates)
+        ]
+        return mix_granularities(pieces, rare, candidates)
+
+    def _segment(self, method: str, words: Words, seeds: np.ndarray | None, source: Words | None = None) -> Ragged:
+        if method == "bpe":
+            if seeds is None:
+                return self.bpe.split(words.types).take(words.tokens)
+            return self.bpe.split(words.types.take(words.tokens), self.scheme.bpe_dropout, seeds)
+        context = None
+        if method == "dpe":
+            if source is None or len(source.sentences) != len(words.sentences):
+                raise ValueError(
+                    "DPE segments a target given its source: call tokenizer(sources, text_target=targets) "
+                    "with one source for each target"
+                )
+            context = self._segment("bpe", source, None).regroup(source.sentences.offsets)
+        if seeds is None:
+            return self.segmenters[method].best(words, context)
+        return self.segmenters[method].draw(words, seeds, self.scheme.temperature, context)
+
+    def _is_rare(self, pieces: Ragged, seeds: np.ndarray) -> np.ndarray:
+        rare = pieces.lengths > 1
+        if self.scheme.rare_frequency:
+            counts = self.vocabulary.counts_by_id.take(pieces.values[pieces.starts], mode="clip")
+            rare |= counts < self.scheme.rare_frequency
+        if self.scheme.rare_probability:
+            rare |= uniform(seeds, _RARE_KEY) < self.scheme.rare_probability
+        return rare
+
+    def _candidate(self, words: Words, pieces: Ragged, seeds: np.ndarray, number: int) -> Ragged:
+        match self.scheme.candidate:
+            case "bpe-dropout":
+                return self._segment("bpe", words, seeds)
+            case "forced-dropout":
+                return self._differing_draw(words.types.take(words.tokens), pieces, seeds)
+            case "characters":
+                return words.types.take(words.tokens)
+            case method:  # A segmenter's first candidate is its best; further ones are draws.
+                return self._segment(method, words, seeds if number else None)
+
+    def _differing_draw(self, symbols: Ragged, pieces: Ragged, seeds: np.ndarray) -> Ragged:
+        """Redraw BPE-dropout, twice as hard each time, while it repeats `pieces`. At worst that gives characters."""
+        draws, repeats = pieces, np.arange(len(pieces))
+        dropout, attempt = max(self.scheme.bpe_dropout, 0.01), 0
+        while len(repeats) and dropout < 2:
+            redrawn = self.bpe.split(symbols.take(repeats), min(dropout, 1), mix(seeds[repeats], attempt))
+            draws = draws.replace(repeats, redrawn)
+            repeats = repeats[redrawn.lengths == pieces.lengths[repeats]]
+            new, old = draws.take(repeats), pieces.take(repeats)
+            repeats = np.delete(repeats, new.rows[new.values != old.values])
+            dropout, attempt = 2 * dropout, attempt + 1
+        return draws
