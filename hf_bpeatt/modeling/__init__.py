@@ -1,0 +1,1 @@
+"""The translation model. Checkpoints carry a copy of these files, so they import only each other."""

@@ -1,0 +1,70 @@
+"""Multi-head attention over packed rows, shared by fusion, encoder and decoder."""
+
+import torch
+from torch import Tensor, nn
+from transformers import Cache
+
+from .packing import Packing
+
+
+class Attention(nn.Module):
+    def __init__(self, width: int, heads: int, dropout: float, layer_index: int = 0) -> None:
+        super().__init__()
+        self.heads, self.dropout, self.layer_index = heads, dropout, layer_index
+        self.q_proj, self.k_proj, self.v_proj, self.out_proj = (nn.Linear(width, width) for _ in range(4))
+
+    def forward(
+        self,
+        rows: Tensor,
+        packing: Packing,
+        mask: Tensor | None,
+        memory: tuple[Tensor, Packing] | None = None,
+        cache: Cache | None = None,
+        need_weights: bool = False,
+    ) -> tuple[Tensor, Tensor | None]:
+        """Attend from `rows` to themselves, or to `memory`, wherever `mask` is true."""
+        if memory is None:
+            queries, keys, values = self._project(rows, packing, self.q_proj, self.k_proj, self.v_proj)
+            if cache is not None:
+                keys, values = cache.update(keys, values, self.layer_index)
+        else:
+            (queries,) = self._project(rows, packing, self.q_proj)
+            if cache is not None and cache.get_seq_length(self.layer_index):
+                keys, values = cache.layers[self.layer_index].keys, cache.layers[self.layer_index].values
+            else:
+                keys, values = self._project(*memory, self.k_proj, self.v_proj)
+                if cache is not None:
+                    cache.update(keys, values, self.layer_index)
+
+        mixed, weights = _attend(queries, keys, values, mask, self.dropout if self.training else 0.0, need_weights)
+        return self.out_proj(packing.to_rows(mixed.transpose(1, 2).flatten(2))), weights
+
+    def _project(self, rows: Tensor, packing: Packing, *projections: nn.Module) -> tuple[Tensor, ...]:
+        """Apply each projection, giving [batch, heads, length, head width] for each."""
+        if len(projections) == 1:
+            projected = projections[0](rows)
+        elif self.training and all(type(projection) is nn.Linear for projection in projections):
+            # One large product is faster. Wrapped layers, such as LoRA's, must be called instead.
+            weight, bias = (torch.cat([getattr(p, name) for p in projections]) for name in ("weight", "bias"))
+            projected = nn.functional.linear(rows, weight, bias)
+        else:
+            projected = torch.cat([projection(rows) for projection in projections], dim=1)
+        grid = packing.to_grid(projected).unflatten(2, (len(projections), self.heads, -1))
+        return tuple(part.transpose(1, 2) for part in grid.unbind(2))
+
+
+def _attend(
+    queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, dropout: float, need_weights: bool
+) -> tuple[Tensor, Tensor | None]:
+    if queries.device.type == "cpu" and torch.is_autocast_enabled("cpu"):
+        # On sentence-sized inputs a CPU's bf16 attention is several times slower than its fp32.
+        with torch.autocast("cpu", enabled=False):
+            mixed, weights = _attend(queries.float(), keys.float(), values.float(), mask, dropout, need_weights)
+        return mixed.to(queries.dtype), weights
+    if not need_weights:
+        return nn.functional.scaled_dot_product_attention(queries, keys, values, mask, dropout), None
+    scores = queries @ keys.mT * queries.shape[-1] ** -0.5
+    if mask is not None:
+        scores = scores.masked_fill(~mask, torch.finfo(scores.dtype).min)
+    weights = scores.softmax(-1)
+    return nn.functional.dropout(weights, dropout) @ values, weights

@@ -1,0 +1,78 @@
+"""The model's configuration: Marian's field names, plus pre-norm and fusion."""
+
+from typing import Any, ClassVar
+
+from transformers import PreTrainedConfig
+
+FORMAT_VERSION = 1
+
+
+class BpeattConfig(PreTrainedConfig):
+    """With `fusion_layers=0` and `normalize_before=False` it describes a stock Marian model."""
+
+    model_type = "bpeatt"
+    keys_to_ignore_at_inference: ClassVar = ["cache", "past_key_values"]
+    attribute_map: ClassVar = {
+        "hidden_size": "d_model",
+        "num_attention_heads": "encoder_attention_heads",
+        "num_hidden_layers": "encoder_layers",
+    }
+
+    vocab_size: int = 8262
+    d_model: int = 512
+    encoder_layers: int = 6
+    encoder_ffn_dim: int = 2048
+    encoder_attention_heads: int = 8
+    decoder_layers: int = 6
+    decoder_ffn_dim: int = 2048
+    decoder_attention_heads: int = 8
+    activation_function: str = "relu"
+    dropout: float = 0.1
+    attention_dropout: float = 0.0
+    activation_dropout: float = 0.0
+    scale_embedding: bool = True
+    normalize_before: bool = False
+    # Positions are computed, so this limits nothing. Stock scripts read it.
+    max_position_embeddings: int = 1024
+
+    # Layers of Dynamic Self-Attention. It has the encoder's width and heads.
+    fusion_layers: int = 1
+    open_token_id: int | None = 3
+    separator_token_id: int | None = 4
+    close_token_id: int | None = 5
+
+    # What training saw, in pieces: the longest source, and target length over source length.
+    longest_source: int = 256
+    length_ratio: float = 1.0
+    source_language: str | None = None
+    target_language: str | None = None
+
+    pad_token_id: int = 0
+    eos_token_id: int = 1
+    bos_token_id: int | None = None
+    decoder_start_token_id: int = 0
+    is_encoder_decoder: bool = True
+    tie_word_embeddings: bool = True
+    use_cache: bool = True
+    format_version: int = FORMAT_VERSION
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        if self.format_version > FORMAT_VERSION:
+            raise ValueError(
+                f"this model has format version {self.format_version}, but this hf-bpeatt reads up to "
+                f"{FORMAT_VERSION}: upgrade hf-bpeatt"
+            )
+        for heads in (self.encoder_attention_heads, self.decoder_attention_heads):
+            if heads < 1 or self.d_model % heads or self.d_model % 2:
+                raise ValueError(f"d_model ({self.d_model}) must be even and a multiple of the {heads} attention heads")
+        if not self.tie_word_embeddings:
+            raise ValueError("both sides and the output share one embedding table, so tie_word_embeddings stays true")
+        super().__post_init__(**kwargs)
+
+    @property
+    def marker_token_ids(self) -> list[int]:
+        markers = (self.open_token_id, self.separator_token_id, self.close_token_id)
+        return [marker for marker in markers if marker is not None]
+
+
+BpeattConfig.register_for_auto_class()

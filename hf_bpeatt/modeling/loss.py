@@ -1,0 +1,64 @@
+"""Label-smoothed cross-entropy that never holds the logits of a whole batch."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+IGNORED = -100
+_CPU_ROWS_PER_CHUNK, _GPU_ROWS_PER_CHUNK = 512, 8192
+
+
+def projected_cross_entropy(states: Tensor, weight: Tensor, labels: Tensor, smoothing: float) -> Tensor:
+    """`cross_entropy(states @ weight.T, labels, label_smoothing=smoothing, reduction="sum")`"""
+    device = states.device.type
+    dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else states.dtype
+    with torch.autocast(device, enabled=False):
+        return _ProjectedCrossEntropy.apply(states, weight, labels, smoothing, dtype, torch.is_grad_enabled())
+
+
+class _ProjectedCrossEntropy(torch.autograd.Function):
+    """Computes both gradients in the forward pass, while each chunk of logits is at hand."""
+
+    @staticmethod
+    def forward(
+        context: Any, states: Tensor, weight: Tensor, labels: Tensor, smoothing: float, dtype: torch.dtype, train: bool
+    ) -> Tensor:
+        exact = torch.promote_types(states.dtype, torch.float32)
+        counted = (labels != IGNORED)[:, None]
+        targets = labels.clamp(min=0)[:, None]
+        # An ignored row becomes zero, so that it adds nothing to the weight's gradient.
+        inputs, projection = (states * counted).to(dtype), weight.to(dtype)
+        state_gradient, weight_gradient = torch.empty_like(states), torch.zeros_like(weight, dtype=exact)
+        target_log_probability = states.new_empty(targets.shape, dtype=exact)
+
+        step = _CPU_ROWS_PER_CHUNK if states.device.type == "cpu" else _GPU_ROWS_PER_CHUNK
+        buffer = inputs.new_empty(min(step, len(inputs)), len(weight))
+        for start in range(0, len(inputs), step):
+            rows = slice(start, start + step)
+            chunk = torch.mm(inputs[rows], projection.T, out=buffer[: len(inputs[rows])])
+            torch.log_softmax(chunk, 1, out=chunk)
+            target_log_probability[rows] = chunk.gather(1, targets[rows])
+            if train:
+                # The logits' gradient is softmax - (1 - smoothing) * one_hot - smoothing / vocabulary.
+                target_gradient = target_log_probability[rows].exp() - (1 - smoothing)
+                chunk.exp_().scatter_(1, targets[rows], target_gradient.to(dtype))
+                state_gradient[rows] = chunk @ projection
+                if dtype == exact:
+                    weight_gradient.addmm_(chunk.T, inputs[rows])
+                else:
+                    weight_gradient += chunk.T @ inputs[rows]
+
+        # The uniform term needs no logits: their mean is the state times the mean weight.
+        mean_weight = weight.mean(0, dtype=exact)
+        margin = (states * (weight[targets[:, 0]] - mean_weight)).sum(1, keepdim=True)
+        if train:
+            state_gradient.sub_(mean_weight, alpha=smoothing).mul_(counted)
+            weight_gradient.sub_(inputs.sum(0, dtype=exact), alpha=smoothing / len(weight))
+            context.save_for_backward(state_gradient, weight_gradient)
+        return ((smoothing * margin - target_log_probability) * counted).sum()
+
+    @staticmethod
+    def backward(context: Any, scale: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        state_gradient, weight_gradient = context.saved_tensors
+        return state_gradient * scale, weight_gradient * scale, None, None, None, None

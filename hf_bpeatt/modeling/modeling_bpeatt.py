@@ -1,0 +1,240 @@
+"""The `transformers` model classes."""
+
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+from transformers import DynamicCache, EncoderDecoderCache, GenerationMixin, PreTrainedModel
+from transformers import initialization as init
+from transformers.modeling_outputs import Seq2SeqLMOutput, Seq2SeqModelOutput
+from transformers.utils import can_return_tuple
+
+from .configuration_bpeatt import BpeattConfig
+from .loss import IGNORED, projected_cross_entropy
+from .packing import Packing
+from .stacks import BpeattDecoder, BpeattEncoder, BpeattEncoderOutput, States, align_with_input, widen
+
+# The supported releases of transformers differ in what they call the cache.
+_CACHE = "cache" if "cache" in {item.name for item in fields(Seq2SeqLMOutput)} else "past_key_values"
+
+
+@dataclass
+class BpeattModelOutput(Seq2SeqModelOutput):
+    fusion_attentions: tuple[Tensor, ...] | None = None
+
+
+@dataclass
+class BpeattLMOutput(Seq2SeqLMOutput):
+    fusion_attentions: tuple[Tensor, ...] | None = None
+
+
+class BpeattPreTrainedModel(PreTrainedModel):
+    config_class = BpeattConfig
+    config: BpeattConfig
+    base_model_prefix = "model"
+    supports_gradient_checkpointing = True
+    _supports_sdpa = True
+    _no_split_modules: ClassVar = ["EncoderLayer", "DecoderLayer", "Fusion"]
+
+    @torch.no_grad()
+    def _init_weights(self, module: nn.Module) -> None:
+        width = self.config.d_model
+        if isinstance(module, nn.Linear) and module.bias is not None:
+            init.xavier_uniform_(module.weight, gain=2**-0.5)
+            init.zeros_(module.bias)
+        elif isinstance(module, nn.Embedding | nn.Linear):
+            init.normal_(module.weight, std=width**-0.5)
+        elif isinstance(module, nn.LayerNorm):
+            init.ones_(module.weight)
+            init.zeros_(module.bias)
+
+    def save_pretrained(self, *args: Any, **kwargs: Any) -> None:
+        # transformers lists only the class that is being saved.
+        self.config.auto_map = {
+            "AutoModel": "modeling_bpeatt.BpeattModel",
+            "AutoModelForSeq2SeqLM": "modeling_bpeatt.BpeattForConditionalGeneration",
+        }
+        super().save_pretrained(*args, **kwargs)
+
+
+class BpeattModel(BpeattPreTrainedModel):
+    """The fusion encoder and the decoder, without the output projection."""
+
+    _tied_weights_keys: ClassVar = {
+        "encoder.embed_tokens.weight": "shared.weight",
+        "decoder.embed_tokens.weight": "shared.weight",
+    }
+
+    def __init__(self, config: BpeattConfig) -> None:
+        super().__init__(config)
+        self.shared = nn.Embedding(config.vocab_size, config.d_model)
+        self.encoder = BpeattEncoder(config, nn.Embedding(config.vocab_size, config.d_model))
+        self.decoder = BpeattDecoder(config, nn.Embedding(config.vocab_size, config.d_model))
+        self.post_init()
+
+    def get_input_embeddings(self) -> nn.Embedding:
+        return self.shared
+
+    def set_input_embeddings(self, embedding: nn.Embedding) -> None:
+        self.shared = self.encoder.embed_tokens = self.decoder.embed_tokens = embedding
+
+    @can_return_tuple
+    def forward(
+        self,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        decoder_input_ids: Tensor | None = None,
+        decoder_attention_mask: Tensor | None = None,
+        encoder_outputs: BpeattEncoderOutput | None = None,
+        use_cache: bool | None = None,
+        output_attentions: bool | None = None,
+        output_hidden_states: bool | None = None,
+        **kwargs: Any,
+    ) -> BpeattModelOutput:
+        if decoder_input_ids is None:
+            raise ValueError("pass labels or decoder_input_ids; for the encoder alone, call get_encoder()")
+        for name in ("inputs_embeds", "decoder_inputs_embeds"):
+            if kwargs.get(name) is not None:
+                raise ValueError(f"{name} is not supported: fusion reads its markers from input_ids")
+        attentions = self.config.output_attentions if output_attentions is None else output_attentions
+        hidden_states = self.config.output_hidden_states if output_hidden_states is None else output_hidden_states
+        caches = kwargs.get(_CACHE)
+        if caches is None and use_cache and not self.training:
+            caches = EncoderDecoderCache(DynamicCache(), DynamicCache())
+
+        if encoder_outputs is None:
+            encoded = align_with_input(
+                *self.encoder.encode(input_ids, attention_mask, attentions), attentions, hidden_states
+            )
+        else:
+            encoded = encoder_outputs
+        kept = _source_mask(encoded, attention_mask)
+        packing = Packing(*decoder_input_ids.shape)
+        memory = _memory(encoded.last_hidden_state, kept, caches)
+        states = self.decoder(decoder_input_ids, packing, memory, decoder_attention_mask, caches, attentions)
+        return BpeattModelOutput(
+            last_hidden_state=packing.to_grid(states.rows),
+            decoder_hidden_states=tuple(map(packing.to_grid, [*states.layer_rows, states.rows]))
+            if hidden_states
+            else None,
+            decoder_attentions=tuple(states.attentions) if attentions else None,
+            cross_attentions=tuple(widen(w, kept, 3) for w in states.other_attentions) if attentions else None,
+            encoder_last_hidden_state=encoded.last_hidden_state,
+            encoder_hidden_states=encoded.hidden_states,
+            encoder_attentions=encoded.attentions,
+            fusion_attentions=encoded.get("fusion_attentions"),
+            **{_CACHE: caches},
+        )
+
+
+def _source_mask(encoded: BpeattEncoderOutput, attention_mask: Tensor | None) -> Tensor:
+    """The encoder's own mask, since the input's also covers markers and candidates."""
+    if encoded.get("attention_mask") is not None:
+        return encoded["attention_mask"].bool()
+    # A caller rebuilt the output from its states alone; the places without a state are zero.
+    has_state = encoded.last_hidden_state.any(2)
+    return has_state if attention_mask is None else has_state & attention_mask.bool()
+
+
+def _memory(grid: Tensor, kept: Tensor, caches: EncoderDecoderCache | None) -> States:
+    packing = Packing.of_lengths(kept.sum(1))
+    is_cached = caches is not None and caches.cross_attention_cache.get_seq_length() > 0
+    return States(grid[0, :0] if is_cached else packing.pad(grid[kept]), packing)
+
+
+class BpeattForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
+    """The translation model."""
+
+    _tied_weights_keys: ClassVar = {"lm_head.weight": "model.shared.weight"}
+
+    def __init__(self, config: BpeattConfig) -> None:
+        super().__init__(config)
+        self.model = BpeattModel(config)
+        self.lm_head = nn.Linear(config.d_model, config.vocab_size, bias=False)
+        self.post_init()
+
+    @can_return_tuple
+    def forward(
+        self,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        decoder_input_ids: Tensor | None = None,
+        decoder_attention_mask: Tensor | None = None,
+        encoder_outputs: BpeattEncoderOutput | None = None,
+        labels: Tensor | None = None,
+        use_cache: bool | None = None,
+        output_attentions: bool | None = None,
+        output_hidden_states: bool | None = None,
+        label_smoothing: float = 0.0,
+        loss_only: bool = False,
+        forbid_markers: bool = False,
+        num_items_in_batch: Tensor | int | None = None,
+        **kwargs: Any,
+    ) -> BpeattLMOutput:
+        """Marian's arguments, and three more.
+
+        `label_smoothing` smooths the loss. `loss_only` skips padding and never builds the logits, which is much
+        faster. `forbid_markers`, which `generate` sets, takes the MGS markers out of the logits.
+        """
+        if labels is not None:
+            if decoder_input_ids is None:
+                decoder_input_ids = self.prepare_decoder_input_ids_from_labels(labels)
+            if num_items_in_batch is None:
+                num_items_in_batch = (labels != IGNORED).sum()
+            # An adapter on the output layer has to be called, so it cannot take the short cut.
+            if loss_only and encoder_outputs is None and type(self.lm_head) is nn.Linear:
+                total = self._summed_loss(input_ids, attention_mask, decoder_input_ids, labels, label_smoothing)
+                return BpeattLMOutput(loss=total / num_items_in_batch)
+
+        outputs = dict(
+            self.model(
+                input_ids,
+                attention_mask,
+                decoder_input_ids,
+                decoder_attention_mask,
+                encoder_outputs,
+                use_cache,
+                output_attentions,
+                output_hidden_states,
+                return_dict=True,
+                **kwargs,
+            )
+        )
+        logits = self.lm_head(outputs.pop("last_hidden_state"))
+        if forbid_markers:
+            logits[..., self.config.marker_token_ids] = -torch.inf
+        if labels is not None:
+            total = nn.functional.cross_entropy(
+                logits.flatten(0, 1).float(), labels.flatten(), label_smoothing=label_smoothing, reduction="sum"
+            )
+            outputs["loss"] = total / num_items_in_batch
+        return BpeattLMOutput(logits=logits, **outputs)
+
+    def _summed_loss(
+        self, input_ids: Any, attention_mask: Tensor | None, decoder_input_ids: Tensor, labels: Tensor, smoothing: float
+    ) -> Tensor:
+        memory, _ = self.model.encoder.encode(input_ids, attention_mask, need_weights=False)
+        # Nothing after a sentence's last label can affect the loss.
+        packing = Packing.of((labels != IGNORED).flip(1).cumsum(1).flip(1) > 0)
+        states = self.model.decoder(decoder_input_ids, packing, memory, None, None, need_weights=False)
+        targets = nn.functional.pad(packing.real(packing.to_rows(labels)), (0, packing.filler), value=IGNORED)
+        return projected_cross_entropy(states.rows, self.lm_head.weight, targets, smoothing)
+
+    def prepare_decoder_input_ids_from_labels(self, labels: Tensor) -> Tensor:
+        shifted = nn.functional.pad(labels[:, :-1], (1, 0), value=self.config.decoder_start_token_id)
+        return shifted.masked_fill(shifted == IGNORED, self.config.pad_token_id)
+
+    def prepare_inputs_for_generation(self, input_ids: Tensor, **kwargs: Any) -> dict[str, Any]:
+        # Not through `suppress_tokens`, which a caller's own list would replace.
+        return super().prepare_inputs_for_generation(input_ids, **kwargs) | {"forbid_markers": True}
+
+    def _reorder_cache(self, caches: EncoderDecoderCache, beams: Tensor) -> EncoderDecoderCache:
+        # The beams of one sentence share its source, so that half of the cache never changes.
+        caches.self_attention_cache.reorder_cache(beams)
+        return caches
+
+
+# At import, so that saving a loaded model again keeps its code beside it.
+BpeattModel.register_for_auto_class("AutoModel")
+BpeattForConditionalGeneration.register_for_auto_class("AutoModelForSeq2SeqLM")
