@@ -1,0 +1,1 @@
+"""Corpora and files to datasets with the columns `source` and `target`."""

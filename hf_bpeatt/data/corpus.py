@@ -1,0 +1,100 @@
+"""From whatever the user named to a `DatasetDict` of raw text."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from datasets import Dataset, DatasetDict
+
+from ..progress import log
+from .cache import subset
+from .folders import find_splits
+from .named import CORPORA, HubCopy, dataset_splits, hub_splits, named_splits
+from .releases import alt_splits, iwslt_splits
+from .splits import TRAIN, VALIDATION, Reading, Split
+
+Data = str | Path | Dataset | Mapping[str, Dataset] | None
+Files = Sequence[str | Path]
+
+_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.05, 1000
+
+
+def load_corpus(
+    data: Data,
+    src: str,
+    tgt: str,
+    *,
+    train: Files = (),
+    dev: Files = (),
+    tests: Sequence[Files] = (),
+    encoding: str = "utf-8",
+    lowercase: bool = False,
+) -> DatasetDict:
+    """Read a corpus into the splits `train`, `validation` and any test sets, with the columns `source` and `target`.
+
+    `data` is a folder, a table, a corpus name, a Hub dataset id or a dataset. `train`, `dev` and each of `tests`
+    name one table or two aligned files; they replace or add to what `data` holds.
+    """
+    if src.lower() == tgt.lower():
+        raise ValueError(f"--src and --tgt are both {src}; give the two sides different names")
+    reading = Reading((src, tgt), encoding, lowercase)
+    splits = {} if data is None else _find(data, reading)
+    for name, files in [(TRAIN, train), (VALIDATION, dev)]:
+        if files:
+            splits[name] = Split.of_files([Path(file) for file in files], reading)
+    for files in tests:
+        name = Path(files[0]).name.removesuffix(".gz").rsplit(".", 1)[0]
+        while name in splits or name == VALIDATION:
+            name += "+"
+        splits[name] = Split.of_files([Path(file) for file in files], reading)
+    if TRAIN not in splits:
+        where = f"{data} has" if isinstance(data, str | Path) else "there is"
+        raise ValueError(f"{where} no training split; expected train.{src} and train.{tgt}, or pass --train FILE...")
+    # Small splits first, so that a fault in one shows at once.
+    loaded = {name: splits[name].load(reading) for name in sorted(splits, key=lambda name: name == TRAIN)}
+    return DatasetDict({TRAIN: loaded[TRAIN]} | loaded)
+
+
+def with_validation(corpus: DatasetDict) -> DatasetDict:
+    """Hold out some training pairs if there is no validation split: the same ones whatever the run's seed."""
+    if VALIDATION in corpus:
+        return corpus
+    pairs = corpus[TRAIN]
+    if len(pairs) < 2:
+        raise ValueError("the corpus has a single usable pair, so none can be held out for validation")
+    count = int(np.clip(len(pairs) * _HELD_OUT_SHARE, 1, _MOST_HELD_OUT))
+    held_out = np.random.RandomState(0).permutation(len(pairs)) < count
+    log.info("No dev split: holding out %d of the %d training pairs for validation", count, len(pairs))
+    return DatasetDict({**corpus, TRAIN: subset(pairs, ~held_out), VALIDATION: subset(pairs, held_out)})
+
+
+def held_out_tests(corpus: DatasetDict) -> list[str]:
+    return [name for name in corpus if name not in (TRAIN, VALIDATION)]
+
+
+def public_name(data: Data) -> str | None:
+    """What a model card may say the data was: never a local path."""
+    if not isinstance(data, str) or Path(data).expanduser().exists():
+        return None
+    return data.partition(":")[0]
+
+
+def _find(data: Data, reading: Reading) -> dict[str, Split]:
+    if not isinstance(data, str | Path):
+        return dataset_splits(data if isinstance(data, Mapping) else {TRAIN: data}, reading.languages, "the dataset")
+    path = Path(data).expanduser()
+    if path.is_file():
+        return {TRAIN: Split.of_files([path], reading)}
+    if path.is_dir():
+        if any(path.glob("train.tags.*")):
+            return iwslt_splits(path, reading)
+        return alt_splits(path, reading) if any(path.glob("URL-*.txt")) else find_splits(path, reading)
+    name, _, detail = str(data).partition(":")
+    if name in CORPORA:
+        return named_splits(name, detail, reading)
+    if re.fullmatch(r"\w[\w.-]*/[\w.-]+", name) and not Path(name).parent.is_dir():
+        return hub_splits(HubCopy(name, config=detail or None), reading.languages)
+    raise ValueError(
+        f"{data} does not exist, and is neither a corpus name ({', '.join(CORPORA)}) nor a Hub id (owner/name)"
+    )

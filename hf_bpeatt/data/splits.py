@@ -1,0 +1,89 @@
+"""A split that has been found but not yet read."""
+
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+
+import pyarrow as pa
+from datasets import Dataset
+
+from ..progress import progress_bar
+from .cache import PAIRS, ROWS_PER_BATCH, cached, file_digest
+from .lines import Pair, read_aligned
+from .tables import read_records, read_table
+
+TRAIN, VALIDATION, TEST = "train", "validation", "test"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a corpus's files."""
+
+    languages: Pair
+    encoding: str = "utf-8"
+    lowercase: bool = False
+
+
+@dataclass(frozen=True)
+class Split:
+    origin: str  # For messages.
+    key: Callable[[], object]  # Changes whenever the pairs do.
+    pairs: Callable[[], Iterable[Pair]]
+
+    @classmethod
+    def of_files(cls, paths: Sequence[Path], reading: Reading) -> "Split":
+        """One table, or a source file and a target file."""
+        if len(paths) not in (1, 2):
+            raise ValueError(f"a split is one table or two aligned files, not {len(paths)} files")
+        if missing := [path for path in paths if not path.is_file()]:
+            raise ValueError(f"{missing[0]} is not a file")
+
+        def pairs() -> Iterator[Pair]:
+            if len(paths) == 1:
+                return read_table(paths[0], reading.languages, reading.encoding)
+            return read_aligned(paths[0], paths[1], reading.encoding)
+
+        return cls(" and ".join(map(str, paths)), lambda: (file_digest(paths), [path.name for path in paths]), pairs)
+
+    @classmethod
+    def of_dataset(cls, dataset: Dataset, languages: Pair, origin: str) -> "Split":
+        def pairs() -> Iterator[Pair]:
+            tables = dataset.with_format("arrow").iter(ROWS_PER_BATCH)
+            return read_records(chain.from_iterable(table.to_pylist() for table in tables), languages, origin)
+
+        return cls(origin, lambda: (dataset._fingerprint, languages), pairs)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Split"]) -> "Split":
+        return cls(
+            ", ".join(part.origin for part in parts),
+            lambda: [part.key() for part in parts],
+            lambda: chain.from_iterable(part.pairs() for part in parts),
+        )
+
+    def every(self, period: int, inverted: bool = False) -> "Split":
+        """Each `period`th pair, or all the others."""
+        return Split(
+            self.origin,
+            lambda: (self.key(), period, inverted),
+            lambda: (pair for number, pair in enumerate(self.pairs(), 1) if (number % period == 0) != inverted),
+        )
+
+    def load(self, reading: Reading) -> Dataset:
+        def tidy(text: str) -> str:
+            text = text.strip().replace("\n", " ")  # A cell of a table can hold line breaks.
+            return unicodedata.normalize("NFC", text.lower() if reading.lowercase else text)
+
+        def make() -> Iterator[pa.Table]:
+            pairs = iter(self.pairs())
+            with progress_bar("Reading", unit=" lines", unit_scale=True) as bar:
+                while batch := list(islice(pairs, ROWS_PER_BATCH)):
+                    yield pa.table([list(map(tidy, side)) for side in zip(*batch, strict=True)], schema=PAIRS)
+                    bar.update(len(batch))
+
+        dataset = cached(("split", self.key(), reading), PAIRS, make)
+        if not len(dataset):
+            raise ValueError(f"{self.origin}: no sentence pairs; add some, or remove this split")
+        return dataset
