@@ -1,0 +1,1 @@
+"""The `bpeatt` command: one thin module for each subcommand."""

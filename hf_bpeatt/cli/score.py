@@ -1,0 +1,50 @@
+"""Score translations. With several, each is tested against the first.
+
+bpeatt score --ref test.de baseline.de system.de"""
+
+import json
+import logging
+from pathlib import Path
+
+from sacrebleu.metrics import BLEU
+
+from ..data.lines import align, read_segments
+from ..evaluation.scores import Scorer
+from ..evaluation.significance import score_systems
+from ..languages import guess_language
+from .options import Parser, add_encoding
+
+
+def main(parser: Parser, arguments: list[str]) -> None:
+    parser.add_argument("outputs", nargs="+", metavar="HYP", help="a file of translations")
+    parser.add_argument(
+        "--ref", action="append", required=True, metavar="FILE", help="a reference; repeat it for several"
+    )
+    parser.add_argument("--tgt", metavar="LANG", help="picks BLEU's tokenizer (default: from the reference's script)")
+    parser.add_argument("--tokenize", choices=BLEU.TOKENIZERS, metavar="NAME", help="sacrebleu's, such as none or 13a")
+    parser.add_argument("--lowercase", action="store_true", help="ignore case")
+    parser.add_argument("--json", action="store_true", help="print a list with an object for each HYP")
+    add_encoding(parser)
+    options = parser.parse_intermixed_args(arguments)
+
+    paths = [Path(path) for path in options.ref + options.outputs]
+    columns = list(zip(*align([read_segments(path, options.encoding) for path in paths], paths), strict=True))
+    if not columns:
+        raise ValueError(f"{paths[0]} has no lines to score")
+    references, outputs = columns[: len(options.ref)], columns[len(options.ref) :]
+    logging.getLogger("sacrebleu").setLevel(logging.WARNING)
+    scorer = Scorer(references, options.tgt or guess_language(references[0]), options.tokenize, options.lowercase)
+    results = [
+        {"file": path} | result for path, result in zip(options.outputs, score_systems(scorer, outputs), strict=True)
+    ]
+    if options.json:
+        print(json.dumps(results, indent=1, ensure_ascii=False))
+        return
+    width = max(map(len, options.outputs))
+    for result in results:
+        line = f"{result['file']:{width}}  BLEU {result['bleu']:5.2f}  chrF {result['chrf']:5.2f}"
+        if signs := result.get("sign_test"):
+            line += f"  bootstrap p = {result['bootstrap']['bleu']['p_value']:.3f}"
+            line += f"  sign test p = {signs['p_value']:.3f} ({signs['better']} better, {signs['worse']} worse)"
+        print(line)
+    print(f"BLEU: {results[0]['bleu_signature']}\nchrF: {results[0]['chrf_signature']}")

@@ -1,0 +1,28 @@
+"""Translate text, one line for each line.
+
+bpeatt translate model -i test.en -o test.de"""
+
+from collections.abc import Callable, Iterable
+
+from ..translation.translator import Translator
+from .options import Parser, add_filter_options, filter_lines, tokenizer_changes
+
+
+def main(parser: Parser, arguments: list[str]) -> None:
+    add_filter_options(parser)
+    parser.add_argument("--beam", type=int, metavar="N", help="default: the model's, usually 5")
+    parser.add_argument("--length-penalty", type=float, metavar="X", help="higher prefers longer translations")
+    parser.add_argument("--nbest", type=int, metavar="N", help="write N lines for each: line number, score, text")
+    parser.add_argument("--device", metavar="D", help="default: the GPU if there is one")
+    options = parser.parse_args(arguments)
+    translator = Translator.load(
+        options.model, options.beam, options.length_penalty, options.device, **tokenizer_changes(options)
+    )
+
+    def convert(lines: list[str], done: int, advance: Callable[[int], object]) -> Iterable[str]:
+        if options.nbest is None:
+            return translator.translate(lines, advance)
+        lists = enumerate(translator.nbest(lines, options.nbest, advance), start=done + 1)
+        return (f"{number}\t{score:.4f}\t{text}" for number, translations in lists for text, score in translations)
+
+    filter_lines(options, "Translating", convert)

@@ -1,0 +1,47 @@
+"""BLEU and chrF by sacrebleu, with their signatures."""
+
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+from sacrebleu.metrics import BLEU, CHRF
+
+from ..languages import bleu_tokenizer
+
+
+def normalized(lines: Sequence[str]) -> list[str]:
+    """To sacrebleu a decomposed accent makes another word."""
+    return [unicodedata.normalize("NFC", line).rstrip() for line in lines]
+
+
+class Scorer:
+    """Scores outputs against `references`: one list of lines for each reference translation."""
+
+    def __init__(
+        self,
+        references: Sequence[Sequence[str]],
+        language: str | None = None,
+        tokenize: str | None = None,
+        lowercase: bool = False,
+    ) -> None:
+        lengths = {len(reference) for reference in references}
+        if len(lengths) != 1 or 0 in lengths:
+            raise ValueError(f"the references must have equally many lines, and some, but have {sorted(lengths)}")
+        self.references = [normalized(reference) for reference in references]
+        self.bleu = BLEU(lowercase, True, tokenize or bleu_tokenizer(language), references=self.references)
+        self.chrf = CHRF(lowercase=lowercase, references=self.references)
+
+    def checked(self, hypotheses: Sequence[str]) -> list[str]:
+        # sacrebleu would score the shorter list against the start of the longer.
+        if len(hypotheses) != len(self.references[0]):
+            raise ValueError(f"got {len(hypotheses)} translations for {len(self.references[0])} references")
+        return normalized(hypotheses)
+
+    def __call__(self, hypotheses: Sequence[str]) -> dict[str, Any]:
+        hypotheses = self.checked(hypotheses)
+        return {
+            "bleu": self.bleu.corpus_score(hypotheses, None).score,
+            "chrf": self.chrf.corpus_score(hypotheses, None).score,
+            "bleu_signature": self.bleu.get_signature().format(),
+            "chrf_signature": self.chrf.get_signature().format(),
+        }

@@ -1,0 +1,1 @@
+"""Learning tokenizers and training translation models."""

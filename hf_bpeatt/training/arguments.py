@@ -1,0 +1,44 @@
+"""`Seq2SeqTrainingArguments` with translation's defaults and a few more fields."""
+
+from dataclasses import dataclass
+
+from transformers import Seq2SeqTrainingArguments
+
+
+@dataclass
+class BpeattTrainingArguments(Seq2SeqTrainingArguments):
+    # Pieces in a batch, on its longer side, over all devices together. It replaces the per-device batch sizes.
+    batch_tokens: int = 4096
+    # A budget for the training loop, validation included. Fractional `warmup_steps` and `eval_steps` refer to it.
+    minutes: float | None = None
+    # Stop after this many validations without a new best.
+    patience: int | None = None
+    # Average this many last checkpoints, and keep the average unless the best single one beats it.
+    average_checkpoints: int = 1
+    # Besides each validation, save a checkpoint this often.
+    save_minutes: float = 10.0
+    # Update the layers' matrices with Muon at this rate, and only the other weights with AdamW.
+    muon_learning_rate: float | None = None
+
+    adam_beta2: float = 0.98
+    label_smoothing_factor: float = 0.1
+    metric_for_best_model: str | None = "bleu"
+    generation_num_beams: int | None = 1
+    save_strategy: str = "no"
+    logging_steps: float = 50
+    logging_nan_inf_filter: bool = False
+    ddp_find_unused_parameters: bool | None = False
+    ddp_timeout: int = 4 * 3600  # The other processes wait while the first learns the tokenizer.
+
+    def __post_init__(self) -> None:
+        for name in ("batch_tokens", "minutes", "patience", "average_checkpoints", "num_train_epochs", "max_steps"):
+            value = getattr(self, name)
+            if value is not None and not value > 0 and (name, value) != ("max_steps", -1):
+                raise ValueError(f"{name} must be above 0, not {value}")
+        if self.minutes is not None and self.lr_scheduler_type not in ("linear", "inverse_sqrt", "cosine"):
+            raise ValueError("with a time budget, lr_scheduler_type must be linear, cosine or inverse_sqrt")
+        if self.metric_for_best_model not in ("bleu", "chrf", "loss"):
+            raise ValueError(f"metric_for_best_model must be bleu, chrf or loss, not {self.metric_for_best_model}")
+        # The trainer picks the final weights itself, and uploads only the finished model.
+        self.load_best_model_at_end, self.hub_strategy = False, "end"
+        super().__post_init__()

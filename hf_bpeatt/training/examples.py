@@ -1,0 +1,96 @@
+"""Sentence pairs as padded batches of ids, with a fresh draw for each (seed, epoch, example)."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute
+import torch
+import xxhash
+from datasets import Dataset
+from torch import Tensor
+
+from ..data.cache import batches, cached, digest
+from ..modeling.loss import IGNORED
+from ..segmentation.ragged import Ragged
+from ..segmentation.scheme import Side
+from ..segmentation.seeds import mix
+from ..segmentation.tokenization_bpeatt import BpeattTokenizer
+from ..segmentation.vocabulary import EOS, PAD
+
+ID_LISTS = pa.list_(pa.int32())
+_SIDES: tuple[Side, Side] = ("source", "target")
+
+
+class Batch(NamedTuple):
+    rows: np.ndarray
+    epoch: int | None  # None asks for the deterministic segmentation.
+
+
+class Examples(torch.utils.data.Dataset):
+    """Indexed by `Batch`. `pairs` has the columns `source` and `target`, and may bring its own `labels`."""
+
+    def __init__(self, pairs: Dataset, tokenizer: BpeattTokenizer, seed: int) -> None:
+        if missing := [side for side in _SIDES if side not in pairs.column_names]:
+            raise ValueError(f"the dataset has no {missing[0]} column of raw text; `load_corpus` makes such datasets")
+        self.pairs, self.tokenizer, self.seed = pairs.with_format("arrow"), tokenizer, seed
+        self.fixed = _segment_once(pairs, tokenizer).with_format("arrow")
+        # Without candidates, and with EOS.
+        self.source_lengths, self.target_lengths = (
+            pyarrow.compute.list_value_length(self.fixed.data[side]).to_numpy() + 1 for side in _SIDES
+        )
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def __getitem__(self, batch: Batch) -> dict[str, Tensor]:
+        # A process whose share of a batch is empty still has to take part in the step.
+        rows = batch.rows if len(batch.rows) else np.zeros(1, np.int64)
+        sources, targets = (self._ids(side, rows, batch.epoch).ending_in(EOS) for side in _SIDES)
+        input_ids, labels = torch.from_numpy(sources.padded(PAD)), torch.from_numpy(targets.padded(IGNORED))
+        if not len(batch.rows):
+            labels.fill_(IGNORED)
+        return {"input_ids": input_ids, "attention_mask": input_ids != PAD, "labels": labels}
+
+    def _ids(self, side: Side, rows: np.ndarray, epoch: int | None) -> Ragged:
+        scheme = self.tokenizer.scheme
+        if side == "target" and "labels" in self.pairs.column_names:
+            return from_arrow(self.pairs[rows]["labels"])
+        if not scheme.has_candidates(side) and not (scheme.samples(side) and epoch is not None):
+            return from_arrow(self.fixed[rows][side])
+        texts = self.pairs[rows].to_pydict()
+        seeds = None if epoch is None else mix(self.seed, epoch, rows)
+        return self.tokenizer.segment(texts[side], side, seeds, texts["source"]).sentences
+
+
+def _segment_once(pairs: Dataset, tokenizer: BpeattTokenizer) -> Dataset:
+    """Both sides' deterministic pieces, in the narrowest type that holds them."""
+    plain = tokenizer.with_settings(num_candidates=0)
+    ids = pa.list_(pa.uint16()) if len(tokenizer) <= 2**16 else ID_LISTS
+    schema = pa.schema(dict.fromkeys(_SIDES, ids))
+
+    def make() -> Iterator[pa.Table]:
+        for table in batches(pairs, "Segmenting", rows=2000):
+            texts = {side: table[side].to_pylist() for side in _SIDES}
+            sides = [plain.segment(texts[side], side, sources=texts["source"]).sentences for side in _SIDES]
+            yield pa.table([to_arrow(side).cast(ids) for side in sides], schema=schema)
+
+    return cached(("ids", digest(pairs), tokenizer_digest(plain)), schema, make)
+
+
+def tokenizer_digest(tokenizer: BpeattTokenizer) -> str:
+    parts: Sequence[bytes] = [
+        *tokenizer.serialize().values(),
+        repr((tokenizer.scheme, tokenizer.added_tokens_encoder)).encode(),
+    ]
+    return xxhash.xxh3_128_hexdigest(b"".join(parts))
+
+
+def to_arrow(ids: Ragged) -> pa.Array:
+    return pa.ListArray.from_arrays(ids.offsets.astype(np.int32), ids.values.astype(np.int32))
+
+
+def from_arrow(column: pa.ChunkedArray) -> Ragged:
+    lists = column.combine_chunks()
+    return Ragged.from_lengths(lists.flatten().to_numpy().astype(np.int64), lists.value_lengths().to_numpy())

@@ -1,0 +1,95 @@
+"""A run's output folder: what may be overwritten, what can be resumed, and how the finished model moves in."""
+
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ..files import open_output, staged
+from .checkpoints import sealed_checkpoints
+from .publishing import MODEL_FILES
+
+RECORD = "run.json"
+TRANSLATIONS = "translations"
+RECORD_FORMAT_VERSION = 1
+
+
+class OutputFolder:
+    """While training, all state is in `checkpoints/`. `run.json` is written last and marks a finished run."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.checkpoints = self.path / "checkpoints"
+        self.tokenizer = self.checkpoints / "tokenizer"
+        if self.path.exists() and not self.path.is_dir():
+            raise ValueError(f"{path} is a file; --output-dir takes a folder")
+
+    def finished_record(self) -> dict[str, Any] | None:
+        path = self.path / RECORD
+        record = json.loads(path.read_text("utf-8")) if path.exists() else {}
+        return record if "identity" in record and (self.path / "config.json").exists() else None
+
+    def refuse_to_overwrite(self) -> None:
+        ours = {*MODEL_FILES, RECORD, TRANSLATIONS}
+        found = [path.name for path in self.path.glob("*") if path.name in ours]
+        if self.checkpoints.exists() and any(self.checkpoints.iterdir()) and not (self.checkpoints / RECORD).exists():
+            found.append(self.checkpoints.name)
+        if found:
+            holds = "a model or tokenizer" if "tokenizer_config.json" in found else min(found)
+            raise ValueError(f"{self.path} already holds {holds}; choose another --output-dir, or pass --overwrite")
+
+    def can_resume(self, identity: Mapping[str, Any], overwrite: bool) -> bool:
+        """Whether an unfinished run with this identity is here. Refuses to lose any other work unless `overwrite`."""
+        if sealed_checkpoints(self.checkpoints) and (self.checkpoints / RECORD).exists():
+            changes = differences(json.loads((self.checkpoints / RECORD).read_text("utf-8")), identity)
+            if not changes:
+                return True
+            if not overwrite:
+                raise ValueError(
+                    f"{self.path} holds an unfinished run with other settings ({changes}); "
+                    "rerun its command to resume it, or pass --overwrite"
+                )
+        if not overwrite:
+            self.refuse_to_overwrite()
+        return False
+
+    def start(self, identity: Mapping[str, Any], tokenizer: Any) -> None:
+        self.remove_checkpoints()
+        self.checkpoints.mkdir(parents=True)
+        (self.checkpoints / RECORD).write_text(json.dumps(identity), "utf-8")
+        tokenizer.save_pretrained(self.tokenizer)
+
+    @contextmanager
+    def replacing_model(self) -> Iterator[Path]:
+        """A folder to save into. Its files replace an earlier model's only once all are written."""
+        with staged(self.path) as draft:
+            draft.mkdir()
+            yield draft
+            for name in (RECORD, *MODEL_FILES):
+                (self.path / name).unlink(missing_ok=True)
+            shutil.rmtree(self.path / TRANSLATIONS, ignore_errors=True)
+
+    def finish(self, record: Mapping[str, Any]) -> None:
+        with open_output(self.path / RECORD) as file:
+            json.dump({"format_version": RECORD_FORMAT_VERSION, **record}, file, indent=1, ensure_ascii=False)
+        self.remove_checkpoints()
+
+    def remove_checkpoints(self) -> None:
+        for seal_holder in sealed_checkpoints(self.checkpoints).values():
+            seal_holder.rename(seal_holder.with_name(f"removed-{seal_holder.name}"))  # No half of one may look whole.
+        for leftover in [*self.checkpoints.glob("*/"), self.checkpoints, *self.path.glob(".partial-*")]:
+            shutil.rmtree(leftover, ignore_errors=True)
+
+
+def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
+    """Names what changed between two runs' identities, or is empty."""
+    new = json.loads(json.dumps(new))
+
+    def describe(name: str) -> str:
+        if name.endswith("_digest"):
+            return f"the {name.removesuffix('_digest').replace('_', ' ')} changed"
+        return f"{name} was {old.get(name, 'unset')}, now {new.get(name, 'unset')}"
+
+    return "; ".join(describe(name) for name in sorted(old.keys() | new.keys()) if old.get(name) != new.get(name))

@@ -1,0 +1,166 @@
+"""Fitting the segmenters: the network through `Trainer`, the count-based ones by EM."""
+
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from transformers import PrinterCallback, Trainer, TrainingArguments, set_seed
+
+from ..progress import progress_bar
+from ..segmentation.lattice import NO_PIECE, log_marginal
+from ..segmentation.network import NetworkConfig, SegmenterNetwork
+from ..segmentation.ragged import Ragged
+from ..segmentation.segmenters import CountSegmenter, NeuralSegmenter, Segmenter, WordSegmenter
+from ..segmentation.splitter import Splitter
+from ..segmentation.words import Words
+from .hardware import fast_precision
+from .reporting import StepBar
+from .segmenter_batches import SegmenterBatches
+
+# How a word's count becomes its weight. The paper uses the count; the rest are SelfSeg's (Song et al. 2023).
+DAMPINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "none": lambda counts: counts,
+    "tenth": lambda counts: np.ceil(counts / 10),
+    "sqrt": np.sqrt,
+    "log": lambda counts: np.log2(counts + 1),
+    "one": np.ones_like,
+}
+
+# A saved word table could leak the training text, so it holds common words only.
+WORD_TABLE_MIN_COUNT = 10
+_EM_ROUNDS = 8
+_EM_WORDS_PER_BATCH = 4096
+_MOST_WORDS = 300_000
+
+
+@dataclass(frozen=True)
+class SegmenterSettings:
+    segmenter_layers: int = 1
+    segmenter_width: int = 64
+    segmenter_ffn_dim: int = 256
+    segmenter_heads: int = 2
+    segmenter_dropout: float = 0.0
+    segmenter_steps: int = 1000
+    segmenter_batch_symbols: int = 2048
+    segmenter_learning_rate: float = 1e-2
+    mask_characters: bool = False
+    damping: Literal["none", "tenth", "sqrt", "log", "one"] = "log"
+
+    def __post_init__(self) -> None:
+        if min(self.segmenter_layers, self.segmenter_heads, self.segmenter_steps, self.segmenter_batch_symbols) < 1:
+            raise ValueError("the segmenter needs at least 1 layer, head, step and symbol in a batch")
+        if self.segmenter_width < 2 or self.segmenter_width % 2 or self.segmenter_width % self.segmenter_heads:
+            raise ValueError("segmenter_width must be even and a multiple of segmenter_heads")
+
+
+def fit_word_segmenter(
+    method: str, splitter: Splitter, counts: Mapping[str, int], settings: SegmenterSettings, seed: int
+) -> Segmenter:
+    """`spm`, `sdpe` or WDPE, from a word-frequency table."""
+    table = sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:_MOST_WORDS]
+    words = splitter.vocabulary.spell_words([word for word, _ in table])
+    frequencies = np.array([count for _, count in table], float)
+    if method == "spm":
+        return _fit_counts(splitter, words, frequencies, by_position=False)
+    weights = DAMPINGS[settings.damping](frequencies)
+    if method == "sdpe":
+        return _fit_counts(splitter, words, weights, by_position=True)
+    network = _fit_network(method, splitter, words, weights, None, settings, seed)
+    common = words.tokens[frequencies >= WORD_TABLE_MIN_COUNT]
+    return WordSegmenter(
+        splitter.vocabulary, network, WordSegmenter(splitter.vocabulary, network).best(words.only(common))
+    )
+
+
+def fit_sentence_segmenter(
+    method: str,
+    splitter: Splitter,
+    texts: Sequence[str],
+    sources: Sequence[str],
+    settings: SegmenterSettings,
+    seed: int,
+) -> Segmenter:
+    """SSDPE from `texts`, or DPE from `texts` and their `sources`."""
+    source_words = splitter.words(sources) if method == "dpe" else None
+    network = _fit_network(method, splitter, splitter.words(texts), None, source_words, settings, seed)
+    return NeuralSegmenter(splitter.vocabulary, network)
+
+
+def _fit_counts(splitter: Splitter, words: Words, weights: np.ndarray, by_position: bool) -> CountSegmenter:
+    """Expectation maximisation. The gradient of the log marginal is each edge's expected count."""
+    size = len(splitter.vocabulary)
+    segmenter = CountSegmenter(splitter.vocabulary, torch.full((2, size), -np.log(size)))
+    lattices = []
+    by_length = np.argsort(words.types.lengths[words.tokens], kind="stable")
+    for rows in np.array_split(by_length, len(by_length) // _EM_WORDS_PER_BATCH + 1):
+        spellings: Ragged = words.types.take(words.tokens[rows])
+        edges = segmenter.trie.edges(spellings)
+        exists = torch.from_numpy(edges != NO_PIECE)
+        events = torch.from_numpy(segmenter.events(spellings, edges))[exists]
+        lattices.append((events, exists, spellings.offsets, torch.from_numpy(weights[rows])))
+
+    for _ in progress_bar("Fitting piece probabilities", iterable=range(_EM_ROUNDS)):
+        expected = torch.full((2 * size,), 0.01, dtype=torch.float64)  # No piece becomes impossible.
+        for events, exists, offsets, word_weights in lattices:
+            edge_scores = segmenter.log_probabilities.take(events).requires_grad_()
+            scores = torch.full(exists.shape, -torch.inf).masked_scatter(exists, edge_scores)
+            (edge_counts,) = torch.autograd.grad((log_marginal(scores, offsets) * word_weights).sum(), edge_scores)
+            expected += torch.bincount(events, edge_counts.double(), 2 * size)
+        expected = expected.view(2, size)
+        shares = expected / expected.sum() if by_position else (expected.sum(0) / expected.sum()).expand(2, -1)
+        segmenter.log_probabilities = shares.log().float().contiguous()
+    return segmenter
+
+
+def _fit_network(
+    method: str,
+    splitter: Splitter,
+    examples: Words,
+    weights: np.ndarray | None,
+    sources: Words | None,
+    settings: SegmenterSettings,
+    seed: int,
+) -> SegmenterNetwork:
+    set_seed(seed)
+    config = NetworkConfig(
+        settings.segmenter_layers,
+        settings.segmenter_width,
+        settings.segmenter_ffn_dim,
+        settings.segmenter_heads,
+        settings.segmenter_dropout,
+        reads_characters=settings.mask_characters and method != "dpe",
+    )
+    network = SegmenterNetwork(len(splitter.vocabulary), config)
+    segmenter = NeuralSegmenter(splitter.vocabulary, network)
+    with tempfile.TemporaryDirectory() as unused:
+        arguments = TrainingArguments(
+            unused,
+            per_device_train_batch_size=1,
+            num_train_epochs=1,
+            learning_rate=settings.segmenter_learning_rate,
+            warmup_steps=0.1,
+            adam_beta2=0.98,
+            bf16=torch.cuda.is_available() and fast_precision(on_cpu=False),
+            seed=seed,
+            save_strategy="no",
+            logging_strategy="no",
+            disable_tqdm=True,
+            remove_unused_columns=False,
+            dataloader_pin_memory=False,
+        )
+        arguments._n_gpu = min(arguments.n_gpu, 1)  # DataParallel cannot divide a lattice.
+        trainer = Trainer(
+            network,
+            arguments,
+            SegmenterBatches(method, segmenter, examples, weights, sources, settings.segmenter_batch_symbols, seed),
+            range(settings.segmenter_steps),
+            callbacks=[StepBar(f"Training {method}")],
+        )
+        trainer.remove_callback(PrinterCallback)
+        trainer.train()
+    if not all(weights.isfinite().all() for weights in network.parameters()):
+        raise ValueError(f"training the {method} segmenter diverged; lower segmenter_learning_rate")
+    return trainer.accelerator.unwrap_model(network, keep_fp32_wrapper=False).cpu().eval()

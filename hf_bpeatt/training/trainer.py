@@ -1,0 +1,230 @@
+"""A `Seq2SeqTrainer` that trains on raw sentence pairs."""
+
+import json
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate.utils import gather_object
+from datasets import Dataset
+from torch.utils.data import BatchSampler, DataLoader
+from transformers import PrinterCallback, ProgressCallback, Seq2SeqTrainer, TrainerCallback, TrainerState
+from transformers.trainer import TRAINING_ARGS_NAME
+from transformers.trainer_utils import PredictionOutput
+
+from ..evaluation.scores import Scorer
+from ..progress import log, progress_bar
+from ..translation.translator import Translator
+from .arguments import BpeattTrainingArguments
+from .batching import TokenBatches
+from .budget import Budget, validation_scores
+from .checkpoints import SEAL, CheckpointKeeper, average_weights, final_steps, sealed_checkpoints
+from .examples import Examples
+from .muon import MuonAdamW
+from .publishing import push_to_hub, write_model_card
+from .reporting import TrainingReport
+
+
+class BpeattTrainer(Seq2SeqTrainer):
+    """Its datasets have the columns `source` and `target`, and `processing_class` is the tokenizer.
+
+    It batches by token count, segments afresh every epoch, validates with BLEU, and ends with the best or the
+    averaged weights in the model.
+    """
+
+    args: BpeattTrainingArguments
+
+    def __init__(
+        self, model: Any, args: BpeattTrainingArguments, *, bleu_tokenizer: str | None = None, **kwargs: Any
+    ) -> None:
+        # The stock rotation could delete the only sealed checkpoint, or one that is to be averaged.
+        keep_last, args.save_total_limit = args.save_total_limit or 1, None
+        super().__init__(model, args, **kwargs)
+        self.bleu_tokenizer = bleu_tokenizer or ("none" if self.processing_class.scheme.pretokenized else None)
+        self.label_smoother = None  # The model smooths, without building logits.
+        self.budget = Budget(args)
+        self._examples: dict[int, tuple[Dataset, Examples]] = {}
+        self._epoch_setter = _EpochSetter()
+        for noisy in (PrinterCallback, ProgressCallback):
+            self.remove_callback(noisy)
+        for callback in (
+            self._epoch_setter,
+            self.budget,
+            CheckpointKeeper(self.budget, keep_last),
+            TrainingReport(self.budget),
+        ):
+            self.add_callback(callback)
+
+    def examples(self, pairs: Dataset) -> Examples:
+        if id(pairs) not in self._examples:
+            with self.accelerator.local_main_process_first():
+                seed = self.args.seed if self.args.data_seed is None else self.args.data_seed
+                self._examples[id(pairs)] = pairs, Examples(pairs, self.processing_class, seed)
+        return self._examples[id(pairs)][1]
+
+    def _batches(self, examples: Examples) -> TokenBatches:
+        shares = (self.args.process_index, self.args.world_size)
+        return TokenBatches(
+            examples.source_lengths, examples.target_lengths, self.args.batch_tokens, examples.seed, *shares
+        )
+
+    def get_train_dataloader(self) -> DataLoader:
+        examples, workers = self.examples(self.train_dataset), self.args.dataloader_num_workers
+        self._epoch_setter.batches = self._batches(examples)
+        return DataLoader(
+            examples,
+            # Resuming needs a `batch_sampler`, so each batch travels as a list of one.
+            batch_sampler=BatchSampler(self._epoch_setter.batches, 1, drop_last=False),
+            collate_fn=itemgetter(0),
+            num_workers=workers,
+            pin_memory=self.args.dataloader_pin_memory and self.args.device.type == "cuda",
+            prefetch_factor=self.args.dataloader_prefetch_factor if workers else None,
+            generator=torch.Generator(),  # Or starting an epoch would take a number from dropout's generator.
+        )
+
+    def compute_loss(self, model: Any, inputs: dict[str, Any], return_outputs: bool = False, **kwargs: Any) -> Any:
+        options = {"loss_only": not return_outputs, "label_smoothing": self.args.label_smoothing_factor}
+        return super().compute_loss(model, inputs | options, return_outputs, **kwargs)
+
+    def floating_point_ops(self, inputs: dict[str, Any]) -> int:
+        return 0  # The stock estimate counts the model's parameters at every step.
+
+    def create_optimizer(self, *args: Any, **kwargs: Any) -> Any:
+        if self.optimizer is None and self.args.muon_learning_rate:
+            self.optimizer = MuonAdamW(self.model, self.args)
+        return super().create_optimizer(*args, **kwargs)
+
+    def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
+        if self.lr_scheduler is None and self.args.minutes is not None:
+            self.lr_scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer or self.optimizer, self.budget.rate_factor)
+        return super().create_scheduler(num_training_steps, optimizer)
+
+    def train(self, resume_from_checkpoint: str | bool | None = None, **kwargs: Any) -> Any:
+        """`resume_from_checkpoint=True` resumes from the last complete checkpoint, if there is one."""
+        if resume_from_checkpoint is True:
+            resume_from_checkpoint = next(map(str, reversed(sealed_checkpoints(self.args.output_dir).values())), None)
+        vars(self.budget).update(vars(Budget(self.args)))
+        if resume_from_checkpoint:
+            vars(self.budget).update(json.loads(Path(resume_from_checkpoint, SEAL).read_text()))
+            log.info("Resuming from %s", resume_from_checkpoint)
+        output = None
+        if resume_from_checkpoint and self.budget.finished:
+            self._load_from_checkpoint(resume_from_checkpoint)
+            self.state = TrainerState.load_from_json(str(Path(resume_from_checkpoint, "trainer_state.json")))
+        else:
+            with self.budget.catching_signals():
+                output = super().train(resume_from_checkpoint, **kwargs)
+        if self.budget.interrupted:
+            raise KeyboardInterrupt(f"saved step {self.state.global_step}; the same command resumes from there")
+        self._load_final_weights()
+        return output
+
+    def _load_final_weights(self) -> None:
+        self.accelerator.wait_for_everyone()
+        checkpoints, scores = sealed_checkpoints(self.args.output_dir), validation_scores(self.state, self.args)
+        best, averaged = (
+            [step for step in steps if step in checkpoints] for steps in final_steps(self.state, self.args)
+        )
+        if best and len(averaged) > 1:
+            self._load_weights([checkpoints[step] for step in averaged])
+            score = self._measure(self.eval_dataset, self.args.generation_num_beams)[1][self.args.metric_for_best_model]
+            if (score if self.args.greater_is_better else -score) >= scores[best[0]]:
+                log.info("Keeping the average of the last %d checkpoints", len(averaged))
+                return
+        if best:
+            self._load_weights([checkpoints[best[0]]])
+            log.info("Keeping the weights of step %d", best[0])
+
+    def _load_weights(self, checkpoints: Sequence[Path]) -> None:
+        weights = average_weights(checkpoints)
+        if hasattr(self.model, "peft_config"):
+            from peft import set_peft_model_state_dict
+
+            set_peft_model_state_dict(self.model, weights)
+        else:
+            self.model.load_state_dict(weights, strict=False)  # Tied weights are saved once.
+
+    def evaluate(
+        self,
+        eval_dataset: Any = None,
+        ignore_keys: Any = None,
+        metric_key_prefix: str = "eval",
+        num_beams: int | None = None,
+    ) -> dict[str, float]:
+        """BLEU and chrF against the raw references, and the unsmoothed loss."""
+        started = time.monotonic()
+        pairs = self.eval_dataset if eval_dataset is None else eval_dataset
+        _, scores = self._measure(pairs, num_beams or self.args.generation_num_beams)
+        scores |= {"runtime": time.monotonic() - started, "training_seconds": self.budget.seconds}
+        metrics = {f"{metric_key_prefix}_{name}": value for name, value in scores.items() if not isinstance(value, str)}
+        self.log(metrics)
+        self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
+        return metrics
+
+    def predict(
+        self, test_dataset: Any, ignore_keys: Any = None, metric_key_prefix: str = "test", num_beams: int | None = None
+    ) -> PredictionOutput:
+        """The translations as text, by default with the model's own beam, and their scores with signatures."""
+        translations, scores = self._measure(test_dataset, num_beams)
+        return PredictionOutput(
+            translations, None, {f"{metric_key_prefix}_{name}": value for name, value in scores.items()}
+        )
+
+    def _measure(self, pairs: Dataset, beam: int | None) -> tuple[list[str], dict[str, Any]]:
+        rank, processes, examples = self.args.process_index, self.args.world_size, self.examples(pairs)
+        sources = list(pairs["source"])[rank::processes]
+        loss = tokens = 0.0
+        with self._inference(), progress_bar("Translating", total=len(sources), unit=" lines", disable=rank > 0) as bar:
+            translated = Translator(self.model, self.processing_class, beam).translate(sources, bar.update)
+            for batch in self._batches(examples):
+                inputs = self._prepare_inputs(examples[batch])
+                loss += self.model(**inputs, loss_only=True, num_items_in_batch=1).loss.item()
+                tokens += (inputs["labels"] >= 0).sum().item()
+
+        shares = gather_object([(translated, loss, tokens)])
+        translations = [shares[row % processes][0][row // processes] for row in range(len(pairs))]
+        scorer = Scorer([list(pairs["target"])], self.model.config.target_language, self.bleu_tokenizer)
+        return translations, scorer(translations) | {"loss": sum(s[1] for s in shares) / sum(s[2] for s in shares)}
+
+    @contextmanager
+    def _inference(self) -> Iterator[None]:
+        """Run the model as its users will: without dropout, and without the autocast that Accelerate wraps it in."""
+        wrapper = vars(self.model).pop("forward", None)
+        was_training = self.model.training
+        self.model.eval()
+        try:
+            with torch.no_grad():
+                yield
+        finally:
+            self.model.train(was_training)
+            if wrapper is not None:
+                self.model.forward = wrapper
+
+    def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
+        super().save_model(output_dir, _internal_call=True)
+        if self.args.should_save:
+            # A pickle that holds local paths, and that nothing reads back.
+            Path(output_dir or self.args.output_dir, TRAINING_ARGS_NAME).unlink(missing_ok=True)
+
+    def push_to_hub(self, commit_message: str | None = None, **kwargs: Any) -> str | None:
+        """Upload the model, tokenizer, code and a model card to `args.hub_model_id`."""
+        args, folder = self.args, Path(self.args.output_dir)
+        self.save_model()
+        if not args.should_save:
+            return None
+        write_model_card(folder, self.model.config, self.processing_class.scheme, {})
+        return push_to_hub(folder, args.hub_model_id or folder.resolve().name, args.hub_private_repo, args.hub_token)
+
+
+class _EpochSetter(TrainerCallback):
+    """Tells the sampler the epoch directly: `set_epoch` does not reach it through every wrapper."""
+
+    batches: TokenBatches
+
+    def on_epoch_begin(self, args: Any, state: TrainerState, control: Any, **kwargs: Any) -> None:
+        updates_per_epoch = -(-len(self.batches) // args.gradient_accumulation_steps)
+        self.batches.epoch = state.global_step // updates_per_epoch

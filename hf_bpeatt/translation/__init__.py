@@ -1,0 +1,1 @@
+"""Raw text to translations, in batches."""

@@ -1,0 +1,52 @@
+"""Opening a saved model or tokenizer, from a folder or the Hub, with this package's own code."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from transformers import AutoModelForSeq2SeqLM, PreTrainedConfig
+
+from ..modeling.configuration_bpeatt import BpeattConfig
+from ..segmentation.tokenization_bpeatt import BpeattTokenizer
+
+
+def load_tokenizer(name: str | Path, **settings: Any) -> BpeattTokenizer:
+    """`settings` change the saved `Scheme`."""
+    _check_folder(name, "tokenizer_config.json", "tokenizer")
+    return BpeattTokenizer.from_pretrained(str(name), **settings)
+
+
+def load_model(name: str | Path, device: str | None = None, **settings: Any) -> Any:
+    """`settings` change the saved configuration."""
+    _check_folder(name, "config.json", "model")
+    kind = PreTrainedConfig.get_config_dict(str(name))[0].get("model_type")
+    if kind != BpeattConfig.model_type:
+        raise ValueError(f"{name} holds a {kind} model, not one made by `bpeatt train`")
+    try:
+        model = AutoModelForSeq2SeqLM.from_pretrained(
+            str(name), use_safetensors=True, trust_remote_code=False, **settings
+        )
+    except SafetensorError as error:
+        raise ValueError(f"the weights in {name} are damaged ({error}); copy or download them again") from None
+    return model.to(choose_device(device)).eval()
+
+
+def choose_device(name: str | None) -> torch.device:
+    """The named device, or else the accelerator if there is one."""
+    if name is None:
+        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError):
+        raise ValueError(f"this machine's PyTorch has no device {name!r}; try --device cpu") from None
+
+
+def _check_folder(name: str | Path, file: str, kind: str) -> None:
+    path = Path(name)
+    could_be_hub_id = len(path.parts) == 2 and not path.is_absolute() and not path.parent.exists()
+    if not (path / file).exists() and not could_be_hub_id:
+        reason = "is a run that has not finished; rerun its command" if (path / "checkpoints").exists() else None
+        raise ValueError(
+            f"{name} " + (reason or f"holds no {kind}; pass the --output-dir of `bpeatt train`, or a Hub id")
+        )

@@ -1,0 +1,47 @@
+"""`transformers.pipeline("bpeatt-translation", model=...)`"""
+
+from collections.abc import Iterable
+from typing import Any
+
+from transformers import AutoModelForSeq2SeqLM, Pipeline
+from transformers.pipelines import PIPELINE_REGISTRY
+
+TASK = "bpeatt-translation"
+
+
+class BpeattTranslationPipeline(Pipeline):
+    """Gives `{"translation_text": ...}` for each text; with `nbest=n`, a list of n of those, each with a `score`."""
+
+    _load_tokenizer = True
+    _load_processor = _load_image_processor = _load_feature_extractor = False
+
+    def __call__(self, inputs: str | Iterable[str], **options: Any) -> list:  # type: ignore[override]
+        # The translator sorts and batches by length itself, so it takes all the texts as one input.
+        options = {name: value for name, value in options.items() if name not in ("batch_size", "num_workers")}
+        return super().__call__({"texts": [inputs] if isinstance(inputs, str) else list(inputs)}, **options)
+
+    def _sanitize_parameters(self, **options: Any) -> tuple[dict, dict, dict]:
+        if unknown := options.keys() - {"num_beams", "length_penalty", "nbest"}:
+            raise ValueError(f"unknown option {min(unknown)}; this pipeline takes num_beams, length_penalty and nbest")
+        return {}, options, {}
+
+    def preprocess(self, inputs: dict, **options: Any) -> dict:  # type: ignore[override]
+        return inputs
+
+    def _forward(  # type: ignore[override]
+        self, inputs: dict, num_beams: int | None = None, length_penalty: float | None = None, nbest: int | None = None
+    ) -> dict:
+        from .translator import Translator  # Not at the top: importing the package registers this class.
+
+        translator = Translator(self.model, self.tokenizer, num_beams, length_penalty)
+        if nbest is None:
+            return {"results": [{"translation_text": text} for text in translator.translate(inputs["texts"])]}
+        lists = translator.nbest(inputs["texts"], nbest)
+        return {"results": [[{"translation_text": text, "score": score} for text, score in found] for found in lists]}
+
+    def postprocess(self, outputs: dict, **options: Any) -> list:  # type: ignore[override]
+        return outputs["results"]
+
+
+def register_pipeline() -> None:
+    PIPELINE_REGISTRY.register_pipeline(TASK, BpeattTranslationPipeline, pt_model=AutoModelForSeq2SeqLM, type="text")

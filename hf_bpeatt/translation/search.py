@@ -1,0 +1,108 @@
+"""What an engine is asked and what it answers, and the engine that calls `generate`."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import LogitsProcessor, LogitsProcessorList
+
+from ..segmentation.ragged import Ragged
+from ..segmentation.splitter import Segmentation
+from ..segmentation.vocabulary import EOS, PAD
+
+_CPU_BEAMS_PER_BATCH, _GPU_BEAMS_PER_BATCH = 256, 2048
+_PIECES_PER_BEAM = 40  # Longer sentences make smaller batches.
+
+
+class Hypothesis(NamedTuple):
+    ids: list[int]
+    score: float | None  # The log-probability, divided by length ** length_penalty.
+
+
+@dataclass(frozen=True)
+class Search:
+    beam: int
+    length_penalty: float
+    nbest: int = 1
+    with_scores: bool = False
+
+
+def length_limits(source_lengths: np.ndarray, length_ratio: float) -> np.ndarray:
+    """Far more than a translation needs. It stops a model that loops, at the same point in any batch."""
+    return np.ceil(2 * max(length_ratio, 1) * source_lengths).astype(np.int64) + 16
+
+
+class TorchEngine:
+    def __init__(self, model: Any) -> None:
+        self.model = model
+
+    def search(
+        self, sources: Segmentation, limits: np.ndarray, search: Search, advance: Callable[[int], object]
+    ) -> list[list[Hypothesis]]:
+        ids = sources.sentences.ending_in(EOS)
+        results: list[list[Hypothesis]] = [[] for _ in limits]
+        for rows in self._batches(limits, search):
+            for row, hypotheses in zip(rows, self._generate(ids.take(rows), limits[rows], search), strict=True):
+                results[row] = hypotheses
+            advance(len(rows))
+        return results
+
+    def _batches(self, limits: np.ndarray, search: Search) -> Iterator[np.ndarray]:
+        beams = _CPU_BEAMS_PER_BATCH if self.model.device.type == "cpu" else _GPU_BEAMS_PER_BATCH
+        if search.with_scores:
+            beams //= 4  # `generate` then keeps every step's distribution.
+        rows = np.argsort(-limits, kind="stable")
+        while len(rows):
+            size = beams / search.beam * min(1, 2 * _PIECES_PER_BEAM / limits[rows[0]])
+            batch, rows = np.split(rows, [max(1, int(size))])
+            yield batch
+
+    @torch.inference_mode()
+    def _generate(self, ids: Ragged, limits: np.ndarray, search: Search) -> list[list[Hypothesis]]:
+        input_ids = torch.from_numpy(ids.padded(PAD)).to(self.model.device)
+        uses_beams = search.beam > 1
+        output = self.model.generate(
+            input_ids=input_ids,
+            attention_mask=input_ids != PAD,
+            max_length=int(limits.max()) + 1,
+            logits_processor=LogitsProcessorList([_EndAtLimit(limits.repeat(search.beam), input_ids.device)]),
+            do_sample=False,
+            use_cache=True,
+            num_beams=search.beam,
+            num_return_sequences=search.nbest,
+            length_penalty=search.length_penalty if uses_beams else 1.0,
+            early_stopping=uses_beams,
+            return_dict_in_generate=True,
+            output_scores=search.with_scores and uses_beams,
+            output_logits=search.with_scores and not uses_beams,
+        )
+        sequences = [row[: row.index(EOS)] if EOS in row else row for row in output.sequences[:, 1:].tolist()]
+        if not search.with_scores:
+            scores = [None] * len(sequences)
+        elif uses_beams:
+            scores = output.sequences_scores.tolist()
+        else:
+            steps = self.model.compute_transition_scores(
+                output.sequences, output.logits, normalize_logits=True
+            ).tolist()
+            scores = [
+                sum(row[: len(ids) + 1]) / (len(ids) + 1) ** search.length_penalty
+                for row, ids in zip(steps, sequences, strict=True)
+            ]
+        hypotheses = list(map(Hypothesis, sequences, scores))
+        return [hypotheses[start : start + search.nbest] for start in range(0, len(hypotheses), search.nbest)]
+
+
+class _EndAtLimit(LogitsProcessor):
+    def __init__(self, limits: np.ndarray, device: torch.device) -> None:
+        self.limits, self.first_limit = torch.from_numpy(limits).to(device), limits.min()
+
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:  # type: ignore[override]
+        if input_ids.shape[1] < self.first_limit:
+            return scores
+        ended = scores.masked_fill((self.limits <= input_ids.shape[1])[:, None], -torch.inf)
+        ended[:, EOS] = scores[:, EOS]
+        return ended
