@@ -8,6 +8,8 @@ from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoToken
 from .modeling.configuration_bpeatt import BpeattConfig
 from .modeling.modeling_bpeatt import BpeattForConditionalGeneration, BpeattModel
 from .segmentation.tokenization_bpeatt import BpeattTokenizer
+from .sgmr.model import SgmrConfig, SgmrForConditionalGeneration
+from .sgmr.tokenizer import SgmrTokenizer
 from .translation.pipeline import register_pipeline
 
 __version__ = "0.1.0"
@@ -16,6 +18,9 @@ AutoConfig.register(BpeattConfig.model_type, BpeattConfig)
 AutoModel.register(BpeattConfig, BpeattModel)
 AutoModelForSeq2SeqLM.register(BpeattConfig, BpeattForConditionalGeneration)
 AutoTokenizer.register(BpeattConfig, BpeattTokenizer)
+AutoConfig.register(SgmrConfig.model_type, SgmrConfig)
+AutoModelForSeq2SeqLM.register(SgmrConfig, SgmrForConditionalGeneration)
+AutoTokenizer.register(SgmrConfig, SgmrTokenizer)
 register_pipeline()
 
 # Imported on first use, so that translating does not wait for what only training needs.
@@ -28,7 +33,7 @@ _LAZY_NAMES = {
     "load_corpus": "data.corpus",
     "push_to_hub": "training.publishing",
     "resample_each_epoch": "training.resampling",
-    "train": "training.run",
+    "train": "runs",
 }
 
 __all__ = ["BpeattConfig", "BpeattForConditionalGeneration", "BpeattModel", "BpeattTokenizer"]

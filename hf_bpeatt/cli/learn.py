@@ -27,6 +27,8 @@ def main(parser: Parser, arguments: list[str]) -> None:
     if options.codes and options.tokenizer:
         parser.error("--codes cannot change an existing --tokenizer")
     settings, folder = Settings.resolve(given), OutputFolder(options.output_dir)
+    if settings.values["method"] == "sgmr":
+        parser.error("sgmr is a model, not a tokenizer; learn its parts with --method bpe and --method spm")
     if not options.overwrite:
         folder.refuse_to_overwrite()
 

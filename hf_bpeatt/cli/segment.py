@@ -35,7 +35,7 @@ def main(parser: Parser, arguments: list[str]) -> None:
 
     tokenizer = load_tokenizer(options.model, **tokenizer_changes(options))
     scheme = tokenizer.scheme
-    side = options.side or ("target" if scheme.source_segmenter == "bpe" != scheme.target_segmenter else "source")
+    side = options.side or scheme.learned_side
     changes: dict = {} if options.dropout is None else {"bpe_dropout": options.dropout}
     if options.format == "text":
         changes["num_candidates"] = 0

@@ -8,6 +8,7 @@ from typing import Any
 from ..data.corpus import held_out_tests
 from ..data.splits import VALIDATION
 from ..files import read_lines
+from ..runs import plan_run
 from ..training.output_folder import TRANSLATIONS
 from ..training.processes import is_main_process
 from ..training.run import Run
@@ -27,7 +28,7 @@ def main(parser: Parser, arguments: list[str]) -> None:
     parser.add_argument("--init-from", metavar="MODEL", help="fine-tune this model")
     parser.add_argument("--push-to-hub", **setting(nargs="?", const=True), help="upload the result as --hub-model-id")
     options, given = parse(parser, arguments, hidden=("word-counts", "codes", "target-segmentation"))
-    run = Run(inputs_of(parser, options), Settings.resolve(given), options.output_dir, options.overwrite)
+    run = plan_run(inputs_of(parser, options), Settings.resolve(given), options.output_dir, options.overwrite)
     record = run.execute()
     if is_main_process():
         _print_summary(run, record)

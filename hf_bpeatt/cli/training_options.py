@@ -6,10 +6,10 @@ from dataclasses import fields
 from typing import Any
 
 from ..modeling.configuration_bpeatt import BpeattConfig
+from ..training.inputs import Inputs
 from ..training.methods import METHODS
 from ..training.presets import PRESETS
-from ..training.run import Inputs
-from ..training.settings import GROUPS, MODEL_SETTINGS, checked, read_config
+from ..training.settings import ALTERNATIVES, GROUPS, MODEL_SETTINGS, checked, read_config
 from .options import Parser, add_encoding
 
 MORE_SETTINGS = "Any other setting works as --its-name VALUE or in the --config file; --list-settings shows them all."
@@ -80,7 +80,7 @@ def parse(
         from_file = checked(config, f"{options.config}: ")
         options, _ = parser.parse_known_args([*_as_arguments(own), *arguments])
     given = checked(vars(options).pop("settings", {}) | _as_settings(extra, parser))
-    for alternatives in ({"minutes", "num_train_epochs", "max_steps"}, {"vocab_size", "merges"}):
+    for alternatives in ALTERNATIVES:
         if alternatives & given.keys():
             from_file = {name: value for name, value in from_file.items() if name not in alternatives}
     if not options.output_dir:

@@ -4,7 +4,7 @@ bpeatt translate model -i test.en -o test.de"""
 
 from collections.abc import Callable, Iterable
 
-from ..translation.translator import Translator
+from ..translation.translator import ENGINES, Translator
 from .options import Parser, add_filter_options, filter_lines, tokenizer_changes
 
 
@@ -13,10 +13,20 @@ def main(parser: Parser, arguments: list[str]) -> None:
     parser.add_argument("--beam", type=int, metavar="N", help="default: the model's, usually 5")
     parser.add_argument("--length-penalty", type=float, metavar="X", help="higher prefers longer translations")
     parser.add_argument("--nbest", type=int, metavar="N", help="write N lines for each: line number, score, text")
+    parser.add_argument("--engine", choices=ENGINES, default="torch", help="ctranslate2 is much faster on large files")
+    parser.add_argument("--int8", action="store_true", help="with ctranslate2: 8-bit weights; faster, slightly lossy")
+    parser.add_argument("--shortlist", action="store_true", help="with ctranslate2: score likely pieces only; likewise")
     parser.add_argument("--device", metavar="D", help="default: the GPU if there is one")
     options = parser.parse_args(arguments)
     translator = Translator.load(
-        options.model, options.beam, options.length_penalty, options.device, **tokenizer_changes(options)
+        options.model,
+        options.beam,
+        options.length_penalty,
+        options.device,
+        options.engine,
+        options.int8,
+        options.shortlist,
+        **tokenizer_changes(options),
     )
 
     def convert(lines: list[str], done: int, advance: Callable[[int], object]) -> Iterable[str]:

@@ -9,6 +9,7 @@ from datasets import Dataset, DatasetDict
 
 from ..progress import log
 from .cache import subset
+from .demo import demo_splits
 from .folders import find_splits
 from .named import CORPORA, HubCopy, dataset_splits, hub_splits, named_splits
 from .releases import alt_splits, iwslt_splits
@@ -77,7 +78,7 @@ def public_name(data: Data) -> str | None:
     """What a model card may say the data was: never a local path."""
     if not isinstance(data, str) or Path(data).expanduser().exists():
         return None
-    return data.partition(":")[0]
+    return "the generated demo corpus" if data == "demo" else data.partition(":")[0]
 
 
 def _find(data: Data, reading: Reading) -> dict[str, Split]:
@@ -91,6 +92,8 @@ def _find(data: Data, reading: Reading) -> dict[str, Split]:
             return iwslt_splits(path, reading)
         return alt_splits(path, reading) if any(path.glob("URL-*.txt")) else find_splits(path, reading)
     name, _, detail = str(data).partition(":")
+    if name == "demo":
+        return demo_splits(reading)
     if name in CORPORA:
         return named_splits(name, detail, reading)
     if re.fullmatch(r"\w[\w.-]*/[\w.-]+", name) and not Path(name).parent.is_dir():

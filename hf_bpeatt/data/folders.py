@@ -69,7 +69,9 @@ def group_files(files: Iterable[Path], languages: Pair) -> dict[str, list[Path]]
 
     # A lone side is a mistake in a named split, and just another file anywhere else.
     pairs = {
-        stem: pair(stem, paths) for stem, paths in sides.items() if len(paths) == 2 or (stem.isalpha() and split_of(stem))
+        stem: pair(stem, paths)
+        for stem, paths in sides.items()
+        if len(paths) == 2 or (stem.isalpha() and split_of(stem))
     }
     return tables | pairs
 

@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
 
 from ..languages import bleu_tokenizer
@@ -36,6 +37,17 @@ class Scorer:
         if len(hypotheses) != len(self.references[0]):
             raise ValueError(f"got {len(hypotheses)} translations for {len(self.references[0])} references")
         return normalized(hypotheses)
+
+    def bleu_statistics(self, hypotheses: Sequence[str]) -> np.ndarray:
+        """Each sentence's n-gram counts. `bleu_of` turns any sum of them into a score."""
+        return np.array(self.bleu._extract_corpus_statistics(self.checked(hypotheses), None))
+
+    def bleu_of(self, statistics: np.ndarray) -> float:
+        return self.bleu._compute_score_from_stats(statistics.tolist()).score
+
+    def sentence_chrf(self, hypotheses: Sequence[str]) -> list[float]:
+        statistics = self.chrf._extract_corpus_statistics(self.checked(hypotheses), None)
+        return [self.chrf._compute_score_from_stats(sentence).score for sentence in statistics]
 
     def __call__(self, hypotheses: Sequence[str]) -> dict[str, Any]:
         hypotheses = self.checked(hypotheses)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from sacrebleu.significance import PairedTest
 from scipy.stats import binomtest
 
@@ -12,12 +11,8 @@ from .scores import Scorer
 
 def sign_test(scorer: Scorer, baseline: Sequence[str], system: Sequence[str]) -> dict[str, Any]:
     """Swap each of `system`'s sentences into `baseline` in turn, and count the rises and falls of corpus BLEU."""
-    bleu = scorer.bleu
-    old, new = (np.array(bleu._extract_corpus_statistics(scorer.checked(lines), None)) for lines in (baseline, system))
-    total = old.sum(0)
-    before, *after = (
-        bleu._compute_score_from_stats(row).score for row in [total.tolist(), *(total - old + new).tolist()]
-    )
+    old, new = scorer.bleu_statistics(baseline), scorer.bleu_statistics(system)
+    before, after = scorer.bleu_of(old.sum(0)), [scorer.bleu_of(swapped) for swapped in old.sum(0) - old + new]
     better, worse = sum(score > before for score in after), sum(score < before for score in after)
     p_value = float(binomtest(better, better + worse).pvalue) if better + worse else 1.0
     return {"better": better, "worse": worse, "p_value": p_value}

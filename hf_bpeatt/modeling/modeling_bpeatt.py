@@ -16,7 +16,7 @@ from .packing import Packing
 from .stacks import BpeattDecoder, BpeattEncoder, BpeattEncoderOutput, States, align_with_input, widen
 
 # The supported releases of transformers differ in what they call the cache.
-_CACHE = "cache" if "cache" in {item.name for item in fields(Seq2SeqLMOutput)} else "past_key_values"
+CACHE = "cache" if "cache" in {item.name for item in fields(Seq2SeqLMOutput)} else "past_key_values"
 
 
 @dataclass
@@ -51,10 +51,11 @@ class BpeattPreTrainedModel(PreTrainedModel):
 
     def save_pretrained(self, *args: Any, **kwargs: Any) -> None:
         # transformers lists only the class that is being saved.
-        self.config.auto_map = {
-            "AutoModel": "modeling_bpeatt.BpeattModel",
-            "AutoModelForSeq2SeqLM": "modeling_bpeatt.BpeattForConditionalGeneration",
-        }
+        if self._auto_class is not None:
+            self.config.auto_map = {
+                "AutoModel": "modeling_bpeatt.BpeattModel",
+                "AutoModelForSeq2SeqLM": "modeling_bpeatt.BpeattForConditionalGeneration",
+            }
         super().save_pretrained(*args, **kwargs)
 
 
@@ -99,7 +100,7 @@ class BpeattModel(BpeattPreTrainedModel):
                 raise ValueError(f"{name} is not supported: fusion reads its markers from input_ids")
         attentions = self.config.output_attentions if output_attentions is None else output_attentions
         hidden_states = self.config.output_hidden_states if output_hidden_states is None else output_hidden_states
-        caches = kwargs.get(_CACHE)
+        caches = kwargs.get(CACHE)
         if caches is None and use_cache and not self.training:
             caches = EncoderDecoderCache(DynamicCache(), DynamicCache())
 
@@ -124,7 +125,7 @@ class BpeattModel(BpeattPreTrainedModel):
             encoder_hidden_states=encoded.hidden_states,
             encoder_attentions=encoded.attentions,
             fusion_attentions=encoded.get("fusion_attentions"),
-            **{_CACHE: caches},
+            **{CACHE: caches},
         )
 
 

@@ -52,6 +52,11 @@ class Scheme:
         if self.temperature <= 0:
             raise ValueError("temperature must be above 0")
 
+    @property
+    def learned_side(self) -> Side:
+        """The side to show when a user names none: the target if only it has a learned segmenter."""
+        return "target" if self.source_segmenter == "bpe" != self.target_segmenter else "source"
+
     def segmenter(self, side: Side) -> str:
         return self.source_segmenter if side == "source" else self.target_segmenter
 

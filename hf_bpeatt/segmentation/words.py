@@ -77,6 +77,12 @@ def index_words(codes: np.ndarray, starts: np.ndarray, sentence_lengths: Sequenc
     return Words(running.take(first_seen), Ragged(tokens, np.searchsorted(running.offsets, sentence_offsets)), keys)
 
 
+def distinct_rows(rows: Ragged) -> tuple[Ragged, np.ndarray]:
+    """The distinct rows, and which of them each row is."""
+    which, first_seen, _ = _deduplicate(rows.values, rows.offsets)
+    return rows.take(first_seen), which
+
+
 def split_words(texts: Sequence[str], pretokenized: bool = False) -> tuple[list[str], Ragged]:
     """The distinct words of `texts`, and each text as indices into them.
 

@@ -21,4 +21,5 @@ METHODS: dict[str, dict[str, Any]] = {
     "bpeatt": _PLAIN | {"num_candidates": 1, "candidate": "bpe-dropout"},
     **{name: _PLAIN | {"target_segmenter": name} for name in LEARNED_SEGMENTERS},
     "spm": _PLAIN | {"source_segmenter": "spm", "target_segmenter": "spm"},
+    "sgmr": _PLAIN,  # Its second stream is a model of its own kind, not a setting.
 }

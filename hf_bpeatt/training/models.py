@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from transformers import GenerationConfig
+from transformers.activations import ACT2FN
 
 from ..modeling.configuration_bpeatt import BpeattConfig
 from ..modeling.modeling_bpeatt import BpeattForConditionalGeneration
@@ -16,20 +17,27 @@ from .settings import DROPOUTS, MODEL_SETTINGS, Recipe, Settings
 _NEVER_GENERATED = [PAD, UNK, *(FIRST_BYTE + byte for byte in b"\n\v\f\r\x1c\x1d\x1e")]
 
 
-def model_config(settings: Settings, vocab_size: int, has_candidates: bool) -> BpeattConfig:
+def model_shape(settings: Settings) -> dict[str, Any]:
+    """The settings that belong to the model's configuration, checked."""
     shape = {name: settings.values[name] for name in MODEL_SETTINGS if name in settings.values}
     for name, value in shape.items():
-        lowest = 0 if name in (*DROPOUTS, "fusion_layers") else 1
-        if not isinstance(value, str | bool) and (value < lowest or (name in DROPOUTS and value >= 1)):
+        if name == "activation_function":
+            is_valid = value in ACT2FN
+        elif name in DROPOUTS:
+            is_valid = 0 <= value < 1
+        else:
+            is_valid = value >= (0 if name in ("fusion_layers", "normalize_before") else 1)
+        if not is_valid:
             raise ValueError(f"{name} cannot be {value}")
-    return BpeattConfig(vocab_size=vocab_size, **{"fusion_layers": int(has_candidates)} | shape)
+    BpeattConfig(**shape)
+    return shape
 
 
 def initial_model(settings: Settings, tokenizer: BpeattTokenizer, init_from: str | Path | None) -> Any:
     has_candidates = tokenizer.scheme.num_candidates > 0
     if init_from is None:
-        model = BpeattForConditionalGeneration(model_config(settings, len(tokenizer), has_candidates))
-        model.config.longest_source = 0
+        shape = {"fusion_layers": int(has_candidates)} | model_shape(settings)
+        model = BpeattForConditionalGeneration(BpeattConfig(vocab_size=len(tokenizer), longest_source=0, **shape))
     else:
         if fixed := settings.given.keys() & (set(MODEL_SETTINGS) - set(DROPOUTS)):
             raise ValueError(f"{min(fixed)} cannot change when training starts from --init-from")
@@ -37,21 +45,23 @@ def initial_model(settings: Settings, tokenizer: BpeattTokenizer, init_from: str
             init_from, "cpu", **{name: settings.given[name] for name in DROPOUTS if name in settings.given}
         )
         if has_candidates and not model.config.fusion_layers:
-            raise ValueError(
-                f"{init_from} has no fusion layer, so it cannot learn from candidates; choose another --method"
-            )
+            raise ValueError(f"{init_from} has no fusion layer, so it cannot use candidates; choose another --method")
+    model.generation_config = generation_config(settings, model.config)
+    return model
+
+
+def generation_config(settings: Settings, config: BpeattConfig) -> GenerationConfig:
     recipe = settings.group(Recipe)
-    model.generation_config = GenerationConfig(
+    return GenerationConfig(
         decoder_start_token_id=PAD,
         pad_token_id=PAD,
         eos_token_id=EOS,
-        max_length=model.config.max_position_embeddings,
+        max_length=config.max_position_embeddings,
         suppress_tokens=_NEVER_GENERATED,
         num_beams=recipe.beam,
         # Stopping once `beam` hypotheses have ended is fairseq's rule, which the papers used.
         **({"length_penalty": recipe.length_penalty, "early_stopping": True} if recipe.beam > 1 else {}),
     )
-    return model
 
 
 def record_lengths(config: BpeattConfig, examples: Examples) -> None:

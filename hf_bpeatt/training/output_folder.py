@@ -26,10 +26,18 @@ class OutputFolder:
         if self.path.exists() and not self.path.is_dir():
             raise ValueError(f"{path} is a file; --output-dir takes a folder")
 
-    def finished_record(self) -> dict[str, Any] | None:
+    def finished_record(self, identity: Mapping[str, Any]) -> dict[str, Any] | None:
+        """The record of this very run if it has finished here. Refuses another run's model."""
         path = self.path / RECORD
         record = json.loads(path.read_text("utf-8")) if path.exists() else {}
-        return record if "identity" in record and (self.path / "config.json").exists() else None
+        if "identity" not in record or not (self.path / "config.json").exists():
+            return None
+        if changes := differences(record["identity"], identity):
+            raise ValueError(
+                f"{self.path} already holds a model with other settings ({changes}); "
+                "choose another --output-dir, or pass --overwrite"
+            )
+        return record
 
     def refuse_to_overwrite(self) -> None:
         ours = {*MODEL_FILES, RECORD, TRANSLATIONS}
@@ -43,7 +51,7 @@ class OutputFolder:
     def can_resume(self, identity: Mapping[str, Any], overwrite: bool) -> bool:
         """Whether an unfinished run with this identity is here. Refuses to lose any other work unless `overwrite`."""
         if sealed_checkpoints(self.checkpoints) and (self.checkpoints / RECORD).exists():
-            changes = differences(json.loads((self.checkpoints / RECORD).read_text("utf-8")), identity)
+            changes = differences(self._started()["identity"], identity)
             if not changes:
                 return True
             if not overwrite:
@@ -55,11 +63,18 @@ class OutputFolder:
             self.refuse_to_overwrite()
         return False
 
-    def start(self, identity: Mapping[str, Any], tokenizer: Any) -> None:
+    def start(self, identity: Mapping[str, Any], tokenizer: Any, tokenizer_seconds: float) -> None:
         self.remove_checkpoints()
         self.checkpoints.mkdir(parents=True)
-        (self.checkpoints / RECORD).write_text(json.dumps(identity), "utf-8")
+        started = {"identity": identity, "tokenizer_seconds": tokenizer_seconds}
+        (self.checkpoints / RECORD).write_text(json.dumps(started), "utf-8")
         tokenizer.save_pretrained(self.tokenizer)
+
+    def tokenizer_seconds(self) -> float:
+        return self._started()["tokenizer_seconds"]
+
+    def _started(self) -> dict[str, Any]:
+        return json.loads((self.checkpoints / RECORD).read_text("utf-8"))
 
     @contextmanager
     def replacing_model(self) -> Iterator[Path]:

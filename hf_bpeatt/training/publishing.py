@@ -19,6 +19,7 @@ _CODE_FILES = {path.name for folder in ("modeling", "segmentation") for path in 
 _DATA_FILES = {
     "config.json", "generation_config.json", "model.safetensors",
     "tokenizer_config.json", "added_tokens.json", "vocabulary.json", "segmenters.safetensors",
+    "shortlist.safetensors", "unigram_vocabulary.json", "unigram_segmenters.safetensors",
 }  # fmt: skip
 # Everything that a saved model consists of. Nothing else is ever uploaded.
 MODEL_FILES = {CARD, *_DATA_FILES, *_CODE_FILES}
@@ -70,7 +71,10 @@ def write_model_card(folder: Path, config: BpeattConfig, scheme: Scheme, record:
                 for key, label in [("bleu", "BLEU"), ("chrf", "chrF")]
             ]
     needs = "`torch`, `transformers` and `icu4py`" if scheme.dictionary_breaks else "`torch` and `transformers`"
-    lines += ["\n## Use\n", f"It needs only {needs}. Give it one sentence at a time.\n", _USAGE]
+    usage = _USAGE
+    if config.model_type != BpeattConfig.model_type:  # SGMR's code does not travel with it.
+        needs, usage = "`hf-bpeatt`", usage.replace("from transformers", "import hf_bpeatt\nfrom transformers")
+    lines += ["\n## Use\n", f"It needs only {needs}. Give it one sentence at a time.\n", usage]
     (folder / CARD).write_text("\n".join(lines) + "\n", "utf-8")
 
 

@@ -29,7 +29,7 @@ MODEL_SETTINGS = ("d_model", *_SHAPES, "activation_function", "normalize_before"
 
 _ALIASES = {"epochs": "num_train_epochs"}
 # A user's value for one of these replaces the preset's for all of them.
-_ALTERNATIVES = [{"minutes", "num_train_epochs", "max_steps"}, {"vocab_size", "merges"}]
+ALTERNATIVES = [{"minutes", "num_train_epochs", "max_steps"}, {"vocab_size", "merges"}]
 _UNLIMITED_EPOCHS = 10**6
 
 
@@ -40,6 +40,7 @@ class Recipe:
     beam: int = 5
     length_penalty: float = 1.0
     bleu_tokenizer: str | None = None  # By default, the one for the target language.
+    co_teaching: bool = True  # SGMR's second stage.
 
 
 GROUPS = (Recipe, Scheme, VocabularySize, SegmenterSettings, Cleaning, BpeattTrainingArguments)
@@ -58,7 +59,7 @@ class Settings:
         for kind, name, table in [("preset", preset, PRESETS), ("method", method, METHODS)]:
             if name not in table:
                 raise ValueError(f"unknown {kind} {name!r}; choose from {', '.join(table)}")
-        replaced = {name for names in _ALTERNATIVES if names & given.keys() for name in names}
+        replaced = {name for names in ALTERNATIVES if names & given.keys() for name in names}
         values = {name: value for name, value in PRESETS[preset].items() if name not in replaced}
         values = {"num_train_epochs": _UNLIMITED_EPOCHS} | values | METHODS[method] | given
         settings = cls(values | {"preset": preset, "method": method}, given)

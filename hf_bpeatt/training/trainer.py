@@ -174,21 +174,24 @@ class BpeattTrainer(Seq2SeqTrainer):
             translations, None, {f"{metric_key_prefix}_{name}": value for name, value in scores.items()}
         )
 
+    def translate(self, sources: Sequence[str], beam: int | None = None) -> list[str]:
+        """Each process translates its share, and all get the whole."""
+        rank, processes = self.args.process_index, self.args.world_size
+        share = sources[rank::processes]
+        with self._inference(), progress_bar("Translating", total=len(share), unit=" lines", disable=rank > 0) as bar:
+            shares = gather_object([Translator(self.model, self.processing_class, beam).translate(share, bar.update)])
+        return [shares[row % processes][row // processes] for row in range(len(sources))]
+
     def _measure(self, pairs: Dataset, beam: int | None) -> tuple[list[str], dict[str, Any]]:
-        rank, processes, examples = self.args.process_index, self.args.world_size, self.examples(pairs)
-        sources = list(pairs["source"])[rank::processes]
-        loss = tokens = 0.0
-        with self._inference(), progress_bar("Translating", total=len(sources), unit=" lines", disable=rank > 0) as bar:
-            translated = Translator(self.model, self.processing_class, beam).translate(sources, bar.update)
+        examples, summed_loss = self.examples(pairs), 0.0
+        with self._inference():
             for batch in self._batches(examples):
                 inputs = self._prepare_inputs(examples[batch])
-                loss += self.model(**inputs, loss_only=True, num_items_in_batch=1).loss.item()
-                tokens += (inputs["labels"] >= 0).sum().item()
-
-        shares = gather_object([(translated, loss, tokens)])
-        translations = [shares[row % processes][0][row // processes] for row in range(len(pairs))]
+                summed_loss += self.model(**inputs, loss_only=True, num_items_in_batch=1).loss.item()
+        loss = sum(gather_object([summed_loss])) / int(examples.target_lengths.sum())
+        translations = self.translate(list(pairs["source"]), beam)
         scorer = Scorer([list(pairs["target"])], self.model.config.target_language, self.bleu_tokenizer)
-        return translations, scorer(translations) | {"loss": sum(s[1] for s in shares) / sum(s[2] for s in shares)}
+        return translations, scorer(translations) | {"loss": loss}
 
     @contextmanager
     def _inference(self) -> Iterator[None]:

@@ -3,25 +3,43 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors import SafetensorError
+from safetensors.numpy import load_file
 from transformers import AutoModelForSeq2SeqLM, PreTrainedConfig
+from transformers.models.auto.tokenization_auto import get_tokenizer_config
+from transformers.utils import cached_file
 
 from ..modeling.configuration_bpeatt import BpeattConfig
 from ..segmentation.tokenization_bpeatt import BpeattTokenizer
+from ..sgmr.tokenizer import SgmrTokenizer
+
+SHORTLIST_FILE = "shortlist.safetensors"
+_TOKENIZERS = {kind.__name__: kind for kind in (BpeattTokenizer, SgmrTokenizer)}
 
 
 def load_tokenizer(name: str | Path, **settings: Any) -> BpeattTokenizer:
     """`settings` change the saved `Scheme`."""
     _check_folder(name, "tokenizer_config.json", "tokenizer")
-    return BpeattTokenizer.from_pretrained(str(name), **settings)
+    kind = get_tokenizer_config(str(name)).get("tokenizer_class")
+    if kind not in _TOKENIZERS:
+        raise ValueError(f"{name} holds no tokenizer made by `bpeatt train` or `bpeatt learn`")
+    return _TOKENIZERS[kind].from_pretrained(str(name), **settings)
+
+
+def load_shortlist(name: str | Path) -> dict[str, np.ndarray]:
+    path = cached_file(str(name), SHORTLIST_FILE, _raise_exceptions_for_missing_entries=False)
+    if path is None:
+        raise ValueError(f"{name} has no {SHORTLIST_FILE}, which `bpeatt train` writes; leave out --shortlist")
+    return load_file(path)
 
 
 def load_model(name: str | Path, device: str | None = None, **settings: Any) -> Any:
     """`settings` change the saved configuration."""
     _check_folder(name, "config.json", "model")
     kind = PreTrainedConfig.get_config_dict(str(name))[0].get("model_type")
-    if kind != BpeattConfig.model_type:
+    if not str(kind).startswith(BpeattConfig.model_type):
         raise ValueError(f"{name} holds a {kind} model, not one made by `bpeatt train`")
     try:
         model = AutoModelForSeq2SeqLM.from_pretrained(

@@ -14,7 +14,7 @@ from ..segmentation.splitter import Segmentation
 from ..segmentation.vocabulary import EOS, PAD
 
 _CPU_BEAMS_PER_BATCH, _GPU_BEAMS_PER_BATCH = 256, 2048
-_PIECES_PER_BEAM = 40  # Longer sentences make smaller batches.
+_ORDINARY_LIMIT = 100
 
 
 class Hypothesis(NamedTuple):
@@ -35,6 +35,14 @@ def length_limits(source_lengths: np.ndarray, length_ratio: float) -> np.ndarray
     return np.ceil(2 * max(length_ratio, 1) * source_lengths).astype(np.int64) + 16
 
 
+def length_batches(limits: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    """Rows of like length, the longest first: `size` at a time, or fewer if they are long."""
+    rows = np.argsort(-limits, kind="stable")
+    while len(rows):
+        batch, rows = np.split(rows, [max(1, int(size * min(1, _ORDINARY_LIMIT / limits[rows[0]])))])
+        yield batch
+
+
 class TorchEngine:
     def __init__(self, model: Any) -> None:
         self.model = model
@@ -44,21 +52,14 @@ class TorchEngine:
     ) -> list[list[Hypothesis]]:
         ids = sources.sentences.ending_in(EOS)
         results: list[list[Hypothesis]] = [[] for _ in limits]
-        for rows in self._batches(limits, search):
+        beams = _CPU_BEAMS_PER_BATCH if self.model.device.type == "cpu" else _GPU_BEAMS_PER_BATCH
+        if search.with_scores:
+            beams //= 4  # `generate` then keeps every step's distribution.
+        for rows in length_batches(limits, beams // search.beam):
             for row, hypotheses in zip(rows, self._generate(ids.take(rows), limits[rows], search), strict=True):
                 results[row] = hypotheses
             advance(len(rows))
         return results
-
-    def _batches(self, limits: np.ndarray, search: Search) -> Iterator[np.ndarray]:
-        beams = _CPU_BEAMS_PER_BATCH if self.model.device.type == "cpu" else _GPU_BEAMS_PER_BATCH
-        if search.with_scores:
-            beams //= 4  # `generate` then keeps every step's distribution.
-        rows = np.argsort(-limits, kind="stable")
-        while len(rows):
-            size = beams / search.beam * min(1, 2 * _PIECES_PER_BEAM / limits[rows[0]])
-            batch, rows = np.split(rows, [max(1, int(size))])
-            yield batch
 
     @torch.inference_mode()
     def _generate(self, ids: Ragged, limits: np.ndarray, search: Search) -> list[list[Hypothesis]]:

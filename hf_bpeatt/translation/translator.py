@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,10 +10,11 @@ import numpy as np
 
 from ..languages import sentence_separator
 from ..segmentation.tokenization_bpeatt import BpeattTokenizer
-from .loading import load_model, load_tokenizer
+from .loading import load_model, load_shortlist, load_tokenizer
 from .search import Hypothesis, Search, TorchEngine, length_limits
 from .sentences import split_paragraph
 
+ENGINES = ("torch", "ctranslate2")
 MAX_LINE_CHARACTERS = 100_000
 _LINE_BREAKS = re.compile("[\n\v\f\r\x1c-\x1e\x85\u2028\u2029]+")  # A model can spell any of them in bytes.
 
@@ -62,9 +64,25 @@ class Translator:
         beam: int | None = None,
         length_penalty: float | None = None,
         device: str | None = None,
+        engine: str = "torch",
+        int8: bool = False,
+        shortlist: bool = False,
         **tokenizer_settings: Any,
     ) -> "Translator":
-        return cls(load_model(name, device), load_tokenizer(name, **tokenizer_settings), beam, length_penalty)
+        """`engine="ctranslate2"` is for bulk. Its `int8` and `shortlist` are faster still, and can change words."""
+        if engine not in ENGINES:
+            raise ValueError(f"the engine must be one of {', '.join(ENGINES)}, not {engine!r}")
+        if engine == "torch" and (int8 or shortlist):
+            raise ValueError("int8 and the shortlist need the ctranslate2 engine")
+        model, tokenizer = load_model(name, device), load_tokenizer(name, **tokenizer_settings)
+        if engine == "torch":
+            return cls(model, tokenizer, beam, length_penalty)
+        if find_spec("ctranslate2") is None:
+            raise ImportError("this engine is an optional extra: pip install ctranslate2")
+        from .ctranslate2_engine import CTranslate2Engine
+
+        bulk = CTranslate2Engine(model, int8, load_shortlist(name) if shortlist else None)
+        return cls(model, tokenizer, beam, length_penalty, bulk)
 
     def translate(self, lines: Sequence[str], advance: Callable[[int], object] = int) -> list[str]:
         """Exactly one line for each line. `advance` is told of progress, in sentences."""

@@ -1,0 +1,1 @@
+"""Training several systems alike, and reporting which is best."""

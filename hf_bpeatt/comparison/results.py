@@ -1,0 +1,175 @@
+"""Everything that a comparison found, as plain data. The first system is the baseline."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any
+
+import numpy as np
+from datasets import Dataset, DatasetDict
+
+from ..data.corpus import held_out_tests
+from ..data.counts import count_words
+from ..data.splits import TRAIN, VALIDATION
+from ..evaluation.rare_words import by_split_share, split_counts, word_f1_by_frequency
+from ..evaluation.scores import Scorer
+from ..evaluation.segmentations import segmented_words
+from ..evaluation.significance import score_systems
+from ..files import read_lines
+from ..progress import progress_bar
+from ..segmentation.joiners import with_joiners
+from ..segmentation.tokenization_bpeatt import BpeattTokenizer
+from ..training.output_folder import RECORD, TRANSLATIONS
+from ..translation.loading import load_tokenizer
+
+FORMAT_VERSION = 1
+_EXAMPLES = 8
+
+
+@dataclass(frozen=True)
+class Trained:
+    """One system's runs, a folder for each seed."""
+
+    folders: list[Path]
+
+    def records(self) -> list[dict[str, Any]]:
+        return [json.loads((folder / RECORD).read_text("utf-8")) for folder in self.folders]
+
+    def translations(self, test: str) -> list[list[str]]:
+        return [list(read_lines(folder / TRANSLATIONS / f"{test}.txt")) for folder in self.folders]
+
+    def tokenizer(self) -> BpeattTokenizer:
+        tokenizer = load_tokenizer(self.folders[0])
+        # Of a tokenizer with two streams, this keeps the first.
+        return BpeattTokenizer(tokenizer.vocabulary, tokenizer.splitter.segmenters, **vars(tokenizer.scheme))
+
+
+def collect_results(systems: Mapping[str, Trained], corpus: DatasetDict, language: str, significance: str) -> dict:
+    records = {name: system.records() for name, system in systems.items()}
+    tokenizers = {name: system.tokenizer() for name, system in systems.items()}
+    first_record = next(iter(records.values()))[0]
+    # One notion of "rare" for all: the words that BPE splits.
+    bpe = next((each for each in tokenizers.values() if each.vocabulary.merges), None)
+    judge = bpe.with_settings(source_segmenter="bpe") if bpe else next(iter(tokenizers.values()))
+    pretokenized = judge.scheme.pretokenized
+    counts: Counter[str] = Counter()
+    for word, count in count_words(corpus[TRAIN], "target", pretokenized, lowercase=False).items():
+        counts[word.strip()] += count
+
+    tokenize = first_record["settings"].get("bleu_tokenizer") or ("none" if pretokenized else None)
+    tests = {}
+    for name in progress_bar("Scoring", iterable=[VALIDATION, *held_out_tests(corpus)]):
+        pairs = corpus[name]
+        outputs = {system: trained.translations(name) for system, trained in systems.items()}
+        scorer = Scorer([list(pairs["target"])], language, tokenize)
+        split, words = split_counts(judge, list(pairs["source"]))
+        tests[name] = {
+            "sentences": len(pairs),
+            "split_words": float(split.sum() / max(words.sum(), 1)),
+            "scores": _scores(scorer, outputs, significance),
+            "bleu_by_split_share": _bleu_by_band(scorer, outputs, by_split_share(split, words)),
+            "word_f1_by_frequency": {
+                system: _mean_by_key(
+                    [word_f1_by_frequency(lines, scorer.references[0], counts, pretokenized) for lines in seeds]
+                )
+                for system, seeds in outputs.items()
+            },
+            "examples": _examples(scorer, pairs, {system: seeds[0] for system, seeds in outputs.items()}, tokenizers),
+        }
+    return {
+        "format_version": FORMAT_VERSION,
+        "languages": first_record["identity"]["languages"],
+        "training_pairs": first_record["data"]["pairs"],
+        "significance": significance,
+        "systems": {name: _training_summary(runs) for name, runs in records.items()},
+        "tests": tests,
+    }
+
+
+def _training_summary(records: list[dict[str, Any]]) -> dict[str, Any]:
+    def curve(record: dict[str, Any]) -> list[dict[str, float]]:
+        validations = [entry for entry in record["history"] if "eval_bleu" in entry]
+        return [{"step": entry["step"], "epoch": entry["epoch"], "bleu": entry["eval_bleu"]} for entry in validations]
+
+    return {
+        "settings": {name: value for name, value in records[0]["settings"].items() if name != "seed"},
+        "seeds": [record["settings"]["seed"] for record in records],
+        "epochs": fmean(record["epochs"] for record in records),
+        "seconds": _mean_by_key([record["seconds"] for record in records]),
+        "curves": [curve(record) for record in records],
+    }
+
+
+def _scores(scorer: Scorer, outputs: Mapping[str, list[list[str]]], significance: str) -> dict[str, Any]:
+    """Each seed is tested against the baseline's run with that seed. A difference counts only if all seeds show it."""
+    by_seed = [score_systems(scorer, systems) for systems in zip(*outputs.values(), strict=True)]
+    results = {}
+    for number, system in enumerate(outputs):
+        seeds = [scores[number] for scores in by_seed]
+        results[system] = {"seeds": seeds}
+        for metric in ("bleu", "chrf"):
+            values = [seed[metric] for seed in seeds]
+            results[system] |= {metric: fmean(values), f"{metric}_spread": stdev(values) if len(values) > 1 else None}  # type: ignore[arg-type]
+        if number:
+            signs = {np.sign(scores[number]["bleu"] - scores[0]["bleu"]) for scores in by_seed}
+            tested = [seed["sign_test"] if significance == "sign" else seed["bootstrap"]["bleu"] for seed in seeds]
+            results[system]["p_value"] = max(test["p_value"] for test in tested) if len(signs) == 1 else 1.0  # type: ignore[assignment]
+    return results
+
+
+def _bleu_by_band(scorer: Scorer, outputs: Mapping[str, list[list[str]]], bands: Mapping[str, np.ndarray]) -> dict:
+    def by_band(lines: list[str]) -> dict[str, float]:
+        statistics = scorer.bleu_statistics(lines)
+        return {f"{band} (n={len(rows)})": scorer.bleu_of(statistics[rows].sum(0)) for band, rows in bands.items()}
+
+    return {system: _mean_by_key([by_band(lines) for lines in seeds]) for system, seeds in outputs.items()}
+
+
+def _mean_by_key(tables: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    return {key: fmean(table[key] for table in tables) for key in tables[0]}
+
+
+def _examples(
+    scorer: Scorer, pairs: Dataset, outputs: Mapping[str, list[str]], tokenizers: Mapping[str, BpeattTokenizer]
+) -> list[dict[str, Any]]:
+    """The sentences whose chrF differs most between systems, with each system's segmentation of both sides."""
+    chrf = np.array([scorer.sentence_chrf(lines) for lines in outputs.values()])
+    rows = np.argsort(-np.ptp(chrf, axis=0), kind="stable")[:_EXAMPLES].tolist()
+    sources, references = (pairs[rows][side] for side in ("source", "target"))
+    shown = {
+        system: [
+            _as_in_table_5(tokenizer, sources, "source", None),
+            _as_in_table_5(tokenizer, references, "target", sources),
+        ]
+        for system, tokenizer in tokenizers.items()
+    }
+    return [
+        {
+            "line": row + 1,
+            "source": sources[place],
+            "reference": references[place],
+            "systems": {
+                system: {
+                    "translation": lines[row],
+                    "chrf": chrf[number, row],
+                    "source_pieces": shown[system][0][place],
+                    "reference_pieces": shown[system][1][place],
+                }
+                for number, (system, lines) in enumerate(outputs.items())
+            },
+        }
+        for place, row in enumerate(rows)
+    ]
+
+
+def _as_in_table_5(tokenizer: BpeattTokenizer, lines: list[str], side: Any, sources: list[str] | None) -> list[str]:
+    """`sand@@ box [s@@ and@@ box]`: each word's pieces, then its candidates in brackets."""
+
+    def show(word: list[tuple[str, ...]]) -> str:
+        own, *candidates = (with_joiners(list(pieces)).strip() for pieces in word)
+        return " ".join([own, *(f"[{candidate}]" for candidate in candidates)])
+
+    return [" ".join(map(show, words)) for words in segmented_words(tokenizer, lines, side, sources)]

@@ -1,0 +1,102 @@
+"""The table of scores, as cells and as Markdown and LaTeX."""
+
+import re
+from typing import Any, NamedTuple
+
+_LATEX_NAMES = {
+    "\\": "textbackslash",
+    "~": "textasciitilde",
+    "^": "textasciicircum",
+    "<": "textless",
+    ">": "textgreater",
+    "|": "textbar",
+}
+
+
+class Cell(NamedTuple):
+    mean: float
+    spread: float | None
+    mark: str
+    is_best: bool
+
+    def text(self, plus_minus: str = "±") -> str:
+        return f"{self.mean:.2f}" + ("" if self.spread is None else f" {plus_minus} {self.spread:.2f}")
+
+
+def score_table(results: dict[str, Any]) -> tuple[list[str], dict[str, list[Cell]]]:
+    """The column names, and each system's cells."""
+    columns = [(test, metric) for test in results["tests"] for metric in ("bleu", "chrf")]
+
+    def cell(system: str, test: str, metric: str) -> Cell:
+        scores = results["tests"][test]["scores"]
+        own = scores[system]
+        p_value = own.get("p_value", 1) if metric == "bleu" else 1
+        mark = "†" if p_value < 0.01 else "*" if p_value < 0.05 else ""
+        return Cell(
+            own[metric], own[f"{metric}_spread"], mark, own[metric] == max(other[metric] for other in scores.values())
+        )
+
+    names = [f"{test} {'BLEU' if metric == 'bleu' else 'chrF'}" for test, metric in columns]
+    return names, {system: [cell(system, *column) for column in columns] for system in results["systems"]}
+
+
+def caption(results: dict[str, Any]) -> str:
+    baseline, summary = next(iter(results["systems"].items()))
+    seeds = len(summary["seeds"])
+    test = "Collins sign test" if results["significance"] == "sign" else "paired bootstrap"
+    signature = next(iter(results["tests"].values()))["scores"][baseline]["seeds"][0]["bleu_signature"]
+    return (
+        f"{results['languages']}, {results['training_pairs']:,} training pairs; "
+        + (f"mean ± standard deviation of {seeds} seeds. " if seeds > 1 else "one seed. ")
+        + f"* and † mark BLEU that differs from {baseline}'s at p < 0.05 and p < 0.01 ({test}"
+        + (", in every seed). " if seeds > 1 else "). ")
+        + f"BLEU: {signature}"
+    )
+
+
+def as_markdown(results: dict[str, Any]) -> str:
+    def escape(text: str) -> str:
+        return re.sub(r"([\\`*_|\[\]<])", r"\\\1", text)
+
+    names, rows = score_table(results)
+    table = [["System", *map(escape, names)]]
+    for system, cells in rows.items():
+        table.append(
+            [escape(system), *((f"**{c.text()}**" if c.is_best else c.text()) + escape(c.mark) for c in cells)]
+        )
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    table.insert(1, ["-" * width for width in widths])
+    lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in table]
+    return "\n".join([*lines, "", escape(caption(results)), ""])
+
+
+def as_latex(results: dict[str, Any]) -> str:
+    """Needs the booktabs package."""
+
+    def show(cell: Cell) -> str:
+        text = cell.text(r"$\pm$")
+        return (rf"\textbf{{{text}}}" if cell.is_best else text) + {"": "", "*": "$^*$", "†": r"$^\dagger$"}[cell.mark]
+
+    names, rows = score_table(results)
+    return "\n".join(
+        [
+            r"\begin{table}",
+            r"\centering",
+            rf"\begin{{tabular}}{{l{'r' * len(names)}}}",
+            r"\toprule",
+            " & ".join(["System", *map(escape_latex, names)]) + r" \\",
+            r"\midrule",
+            *(" & ".join([escape_latex(system), *map(show, cells)]) + r" \\" for system, cells in rows.items()),
+            r"\bottomrule",
+            r"\end{tabular}",
+            r"\caption{" + escape_latex(caption(results)).replace("±", r"$\pm$").replace("†", r"$\dagger$") + "}",
+            r"\end{table}",
+            "",
+        ]
+    )
+
+
+def escape_latex(text: str) -> str:
+    return re.sub(
+        r"[\\~^<>|&%$#_{}]", lambda m: f"\\{_LATEX_NAMES[m[0]]}{{}}" if m[0] in _LATEX_NAMES else f"\\{m[0]}", text
+    )

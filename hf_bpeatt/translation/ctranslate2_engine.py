@@ -1,0 +1,111 @@
+"""Bulk translation with CTranslate2, which knows nothing of fusion.
+
+A fused vector depends on its word alone. So each piece of each rare word in the input gets a source vocabulary row
+of its own that holds that vector, and the model is loaded anew for each block of input.
+"""
+
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import ctranslate2
+import numpy as np
+import torch
+
+from ..modeling.fusion import Roles
+from ..segmentation.ragged import Ragged
+from ..segmentation.splitter import Segmentation
+from ..segmentation.vocabulary import EOS, OPEN, PAD
+from ..segmentation.words import distinct_rows
+from .ctranslate2_spec import model_spec
+from .search import Hypothesis, Search, length_batches
+
+_WORDS_PER_FUSION = 2048
+_CPU_SENTENCES, _SHORTLIST_SENTENCES, _GPU_SENTENCES = 32, 16, 256  # A batch's shortlist joins its sentences'.
+
+
+class CTranslate2Engine:
+    def __init__(self, model: Any, int8: bool = False, shortlist: Mapping[str, np.ndarray] | None = None) -> None:
+        if model.config.model_type != "bpeatt":
+            raise ValueError("CTranslate2 cannot run a model with two streams; use --engine torch")
+        self.model, self.int8, self.shortlist = model, int8, shortlist
+
+    def search(
+        self, sources: Segmentation, limits: np.ndarray, search: Search, advance: Callable[[int], object]
+    ) -> list[list[Hypothesis]]:
+        sentences, embeddings, pieces = self._fold(sources)
+        translator = self._load(embeddings, pieces, positions=int(max(limits.max(), sentences.lengths.max())) + 2)
+        tokens = [list(map(str, row)) for row in sentences.tolist()]
+        on_cpu = self.model.device.type == "cpu"
+        size = _GPU_SENTENCES if not on_cpu else _CPU_SENTENCES if self.shortlist is None else _SHORTLIST_SENTENCES
+
+        def submit(rows: np.ndarray) -> list:
+            return translator.translate_batch(
+                [tokens[row] for row in rows],
+                asynchronous=True,
+                beam_size=search.beam,
+                num_hypotheses=search.nbest,
+                length_penalty=search.length_penalty,
+                return_scores=search.with_scores,
+                max_input_length=0,
+                min_decoding_length=0,
+                max_decoding_length=int(limits[rows].max()),
+                use_vmap=self.shortlist is not None,
+            )
+
+        pending = []
+        for rows in length_batches(limits, size):
+            pending += zip(rows, submit(rows), strict=True)  # Waits while the workers' queue is full.
+            advance(len(rows))
+        results: list[list[Hypothesis]] = [[] for _ in limits]
+        for row, future in pending:
+            found = future.result()
+            for names, score in zip(found.hypotheses, found.scores or [None] * search.nbest, strict=True):
+                results[row].append(Hypothesis(list(map(int, names[: limits[row] - 1])), score))
+        return results
+
+    @torch.inference_mode()
+    def _fold(self, sources: Segmentation) -> tuple[Ragged, np.ndarray, np.ndarray]:
+        """The sentences as rows of a new embedding table, that table, and the piece behind each of its rows."""
+        encoder, words = self.model.model.encoder, sources.words
+        table = encoder.embed_tokens.weight * encoder.embed_scale
+        vectors, pieces, lengths = [table], [np.arange(len(table))], []
+        rare = np.flatnonzero(words.values[words.starts] == OPEN)
+        groups, which = distinct_rows(words.take(rare))
+        for start in range(0, len(groups), _WORDS_PER_FUSION):
+            chunk = groups.take(np.arange(start, min(start + _WORDS_PER_FUSION, len(groups))))
+            ids = torch.from_numpy(chunk.padded(PAD)).to(table.device)
+            roles = Roles.of(ids, ids != PAD, self.model.config)
+            vectors.append(encoder.fusion(table[ids], roles)[0])
+            pieces.append(ids[roles.kept].cpu().numpy())
+            lengths += roles.kept.sum(1).tolist()
+        new_rows = Ragged.from_lengths(len(table) + np.arange(sum(lengths)), lengths)
+        sentences = words.replace(rare, new_rows.take(which)).regroup(sources.sentence_offsets).ending_in(EOS)
+        return sentences, torch.cat(vectors).float().cpu().numpy(), np.concatenate(pieces)
+
+    def _load(self, embeddings: np.ndarray, pieces: np.ndarray, positions: int) -> ctranslate2.Translator:
+        device = self.model.device
+        with tempfile.TemporaryDirectory() as folder:
+            model_spec(self.model, embeddings, positions).save(folder)
+            if self.shortlist is not None:
+                Path(folder, "vmap.txt").write_text(_vocabulary_map(self.shortlist, pieces))
+            return ctranslate2.Translator(
+                folder,
+                device.type,
+                device_index=device.index or 0,
+                compute_type="int8" if self.int8 else "float32",
+                # One batch on each core is faster than all cores on one batch.
+                inter_threads=torch.get_num_threads() if device.type == "cpu" else 1,
+                intra_threads=1,
+            )
+
+
+def _vocabulary_map(shortlist: Mapping[str, np.ndarray], pieces: np.ndarray) -> str:
+    """Lines of a source token, a tab and target tokens. Those of the empty token are always allowed."""
+    targets = [" ".join(map(str, row)) for row in shortlist["by_source"].tolist()]
+    lines = ["\t" + " ".join(map(str, [EOS, *shortlist["always"].tolist()]))]
+    lines += [
+        f"{row}\t{targets[piece] if piece < len(targets) else piece}" for row, piece in enumerate(pieces.tolist())
+    ]
+    return "\n".join(lines) + "\n"
