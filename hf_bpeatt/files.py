@@ -29,7 +29,8 @@ def read_line_blocks(path: str | Path | None, encoding: str = "utf-8") -> Iterat
         raise ValueError(f"unknown encoding {encoding!r}; try utf-8, utf-16, windows-1252 or shift_jis")
     opener: Any = gzip.open if str(path).lower().endswith(".gz") else open
     stream: Any
-    lines_read, unfinished = 0, []
+    lines_read = 0
+    unfinished: list[str] = []
     with nullcontext(sys.stdin.buffer) if path is None else opener(path, "rb") as stream:
         try:
             texts, _ = webencodings.iter_decode(iter(partial(stream.read1, _BLOCK_BYTES), b""), encoding, "strict")

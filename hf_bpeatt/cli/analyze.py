@@ -69,7 +69,7 @@ def _text_and_sources(options: argparse.Namespace) -> tuple[list[str], list[Any]
     lines, *sources = _read(options, options.text, *options.source)
     if len(sources) not in (0, 1, len(options.models)):
         raise ValueError("give one --source file, or one for each model")
-    return lines, sources if len(sources) > 1 else (sources or [None]) * len(options.models)
+    return lines, sources if len(sources) > 1 else [next(iter(sources), None)] * len(options.models)
 
 
 def _wsdr(options: argparse.Namespace) -> analyses.Analysis:

@@ -44,16 +44,20 @@ def filter_lines(
     options: argparse.Namespace,
     description: str,
     convert: Callable[[list[str], int, Callable[[int], object]], Iterable[str]],
+    check_end: Callable[[int], object] = int,
 ) -> None:
     """Write `convert(lines, lines before them, advance)` for each block of input, as soon as it arrives."""
     source, target = (None if path == "-" else path for path in (options.input, options.output))
-    at_terminal = (source is None and sys.stdin.isatty()) or (target is None and sys.stdout.isatty())
+    is_typed = source is None and sys.stdin.isatty()
+    at_terminal = is_typed or (target is None and sys.stdout.isatty())
+    blocks = ([line.rstrip("\n")] for line in sys.stdin) if is_typed else read_line_blocks(source, options.encoding)
     done = 0
     with open_output(target) as output, progress_bar(description, unit=" lines", disable=at_terminal) as bar:
-        for block in read_line_blocks(source, options.encoding):
+        for block in blocks:
             check_line_lengths(block, done + 1, source or "standard input")
             for start in range(0, len(block), _LINES_PER_BLOCK):
                 lines = block[start : start + _LINES_PER_BLOCK]
                 output.writelines(line + "\n" for line in convert(lines, done, bar.update))
                 output.flush()
                 done += len(lines)
+        check_end(done)

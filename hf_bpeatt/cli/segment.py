@@ -61,9 +61,13 @@ def main(parser: Parser, arguments: list[str]) -> None:
                 yield write(words[first:last], tokenizer)
             advance(len(lines))
 
-    filter_lines(options, "Segmenting", convert)
-    if sources is not None and any(line.strip() for line in sources):
-        raise ValueError(f"{options.source} has more lines than the input; each must match a line of it")
+    def check_end(done: int) -> None:
+        if sources is not None and any(line.strip() for line in sources):
+            raise ValueError(
+                f"{options.source} has more than the input's {done} lines; the two must match line by line"
+            )
+
+    filter_lines(options, "Segmenting", convert, check_end)
 
 
 def _as_text(words: list[list[int]], tokenizer: BpeattTokenizer) -> str:

@@ -106,17 +106,17 @@ def _training_summary(records: list[dict[str, Any]]) -> dict[str, Any]:
 def _scores(scorer: Scorer, outputs: Mapping[str, list[list[str]]], significance: str) -> dict[str, Any]:
     """Each seed is tested against the baseline's run with that seed. A difference counts only if all seeds show it."""
     by_seed = [score_systems(scorer, systems) for systems in zip(*outputs.values(), strict=True)]
-    results = {}
+    results: dict[str, dict[str, Any]] = {}
     for number, system in enumerate(outputs):
         seeds = [scores[number] for scores in by_seed]
         results[system] = {"seeds": seeds}
         for metric in ("bleu", "chrf"):
             values = [seed[metric] for seed in seeds]
-            results[system] |= {metric: fmean(values), f"{metric}_spread": stdev(values) if len(values) > 1 else None}  # type: ignore[arg-type]
+            results[system] |= {metric: fmean(values), f"{metric}_spread": stdev(values) if len(values) > 1 else None}
         if number:
             signs = {np.sign(scores[number]["bleu"] - scores[0]["bleu"]) for scores in by_seed}
             tested = [seed["sign_test"] if significance == "sign" else seed["bootstrap"]["bleu"] for seed in seeds]
-            results[system]["p_value"] = max(test["p_value"] for test in tested) if len(signs) == 1 else 1.0  # type: ignore[assignment]
+            results[system]["p_value"] = max(test["p_value"] for test in tested) if len(signs) == 1 else 1.0
     return results
 
 

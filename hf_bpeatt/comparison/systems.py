@@ -42,7 +42,7 @@ def parse_systems(names: Sequence[str], inputs: Inputs, shared: Mapping[str, Any
         files = {key: own.pop(key) for key in ("target_segmentation", "tokenizer") if key in own}
         settings = {**shared, "method": method, **checked(own, f"{name}: ")}
         Settings.resolve(settings)  # Refuse a bad system before any is trained.
-        systems.append(System(name, replace(inputs, **files), settings))  # type: ignore[arg-type]
+        systems.append(System(name, replace(inputs, **files), settings))
     return systems
 
 

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 from datasets import Dataset, DatasetDict
@@ -15,7 +17,7 @@ from .named import CORPORA, HubCopy, dataset_splits, hub_splits, named_splits
 from .releases import alt_splits, iwslt_splits
 from .splits import TRAIN, VALIDATION, Reading, Split
 
-Data = str | Path | Dataset | Mapping[str, Dataset] | None
+Data: TypeAlias = str | Path | Dataset | Mapping[str, Dataset] | None
 Files = Sequence[str | Path]
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.05, 1000
@@ -45,7 +47,7 @@ def load_corpus(
         if files:
             splits[name] = Split.of_files([Path(file) for file in files], reading)
     for files in tests:
-        name = Path(files[0]).name.removesuffix(".gz").rsplit(".", 1)[0]
+        name = _test_name([Path(file).name.removesuffix(".gz") for file in files])
         while name in splits or name == VALIDATION:
             name += "+"
         splits[name] = Split.of_files([Path(file) for file in files], reading)
@@ -79,6 +81,14 @@ def public_name(data: Data) -> str | None:
     if not isinstance(data, str) or Path(data).expanduser().exists():
         return None
     return "the generated demo corpus" if data == "demo" else data.partition(":")[0]
+
+
+def _test_name(files: list[str]) -> str:
+    """What the names share up to their last common separator: `news` for `news.en` and `news.de`."""
+    shared = "".join(
+        letters[0] for letters in takewhile(lambda letters: len(set(letters)) == 1, zip(*files, strict=False))
+    )
+    return re.sub(r"[._-][^._-]*$", "", shared) or files[0]
 
 
 def _find(data: Data, reading: Reading) -> dict[str, Split]:

@@ -8,9 +8,10 @@ from pathlib import Path
 from ..files import read_lines
 from ..progress import log
 from .cache import file_digest
-from .folders import group_files, split_of
+from .folders import group_files
 from .lines import Pair
 from .splits import TEST, TRAIN, VALIDATION, Reading, Split
+from .tables import names_pair
 
 ALT_CODES = {"bn": "bg", "km": "khm"}
 _IWSLT_VALIDATION_PERIOD = 23  # as in fairseq's preparation
@@ -48,7 +49,7 @@ def wmt_splits(folder: Path, reading: Reading, validation: str, tests: Sequence[
         for stem, paths in group_files(
             [path for path in files if not held_out.search(path.name)], reading.languages
         ).items()
-        if all(path.exists() for path in paths) and (len(paths) == 2 or split_of(stem) == TRAIN)
+        if all(path.exists() for path in paths) and (len(paths) == 2 or _is_for_pair(paths[0], reading.languages))
     }
     if not training:
         raise ValueError(f"{folder} has no training files, such as europarl.{' and europarl.'.join(reading.languages)}")
@@ -58,6 +59,10 @@ def wmt_splits(folder: Path, reading: Reading, validation: str, tests: Sequence[
         VALIDATION: _news_set(validation, files, folder, reading),
         **{name: _news_set(name, files, folder, reading) for name in tests},
     }
+
+
+def _is_for_pair(table: Path, languages: Pair) -> bool:
+    return table.name.startswith(TRAIN) or names_pair(table, languages) or names_pair(table, languages[::-1])
 
 
 def _news_set(name: str, files: list[Path], folder: Path, reading: Reading) -> Split:

@@ -30,6 +30,11 @@ def read_table(path: Path, languages: Pair, encoding: str) -> Iterator[Pair]:
     return _read_delimited(path, languages, encoding, is_csv=kind == ".csv")
 
 
+def names_pair(path: Path, languages: Sequence[str]) -> bool:
+    """Whether the file is named like `news.en-zh.tsv` for these languages in this order."""
+    return bool(re.search(rf"(?<![a-z]){'[-_]'.join(map(re.escape, languages))}(?![a-z])", path.name, re.IGNORECASE))
+
+
 def read_records(records: Iterable[Any], languages: Pair, origin: object) -> Iterator[Pair]:
     """Pairs from flat records, or from records that nest them under `translation`."""
     keys = None
@@ -113,7 +118,8 @@ def _find_header(head: list[str], path: Path, languages: Pair, is_csv: bool) -> 
         )
     if is_csv or len(first) != 2 or any(_LANGUAGE_NAME.fullmatch(cell.strip()) for cell in first):
         raise _missing_language(f"{path}, header in line {number}", first, languages)
-    return 0, "\t", 2, (0, 1)  # Two columns without a header: source, then target.
+    # Two columns without a header are source and target, unless the file's name gives the other order.
+    return 0, "\t", 2, (1, 0) if names_pair(path, languages[::-1]) else (0, 1)
 
 
 def _json_records(path: Path, encoding: str) -> Iterator[Any]:

@@ -37,12 +37,13 @@ def disagreement(names: Sequence[str], lines: Sequence[str], sources: Sources, s
 
 def speed(names: Sequence[str], lines: Sequence[str], sources: Sources, side: Side | None) -> Analysis:
     """SSDPE's Table 3. The saved word table is set aside, so that every distinct word is really segmented."""
-    rows = []
+    rows: list[dict[str, Any]] = []
     for name, source in zip(names, sources, strict=True):
         tokenizer = load_tokenizer(name)
         for segmenter in tokenizer.splitter.segmenters.values():
             vars(segmenter)["saved_pieces"] = {}
-        tokenizer.splitter.bpe.split(tokenizer.splitter.words(["warm up"] * 20_000).types.take([0] * 20_000))
+        # Loading the compiled loops is start-up, not segmentation.
+        tokenizer.splitter.bpe.split(tokenizer.splitter.words([str(number) for number in range(20_000)]).types)
         started, words = time.perf_counter(), 0
         for start in progress_bar(name, iterable=range(0, len(lines), _LINES_PER_CALL)):
             block = slice(start, start + _LINES_PER_CALL)
@@ -52,7 +53,7 @@ def speed(names: Sequence[str], lines: Sequence[str], sources: Sources, side: Si
                 ).words
             )
         rows.append({"tokenizer": name, "lines": len(lines), "words": words, "seconds": time.perf_counter() - started})
-    return rows, plots.bar_chart({"": {row["tokenizer"]: row["seconds"] for row in rows}}, "", "seconds")  # type: ignore[dict-item]
+    return rows, plots.bar_chart({"": {row["tokenizer"]: row["seconds"] for row in rows}}, "", "seconds")
 
 
 def morphology(

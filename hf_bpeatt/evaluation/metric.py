@@ -20,7 +20,7 @@ class BpeattMetric(evaluate.Metric):
             features=[Features(predictions=text, references=references) for references in (List(text), text)],
         )
 
-    def _compute(  # type: ignore[override]
+    def _compute(
         self, predictions: Sequence[str], references: Sequence[str | Sequence[str]], **options: Any
     ) -> dict[str, Any]:
         rows = [[reference] if isinstance(reference, str) else reference for reference in references]

@@ -8,6 +8,7 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from cycler import cycler
 from matplotlib.figure import Figure
 
 from ..files import staged
@@ -18,8 +19,7 @@ _STYLE: Any = {
     "svg.fonttype": "none",
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.prop_cycle": matplotlib.cycler(linestyle=["-", "--"])
-    * matplotlib.cycler(color=matplotlib.color_sequences["tab10"]),
+    "axes.prop_cycle": cycler(linestyle=["-", "--"]) * cycler(color=matplotlib.color_sequences["tab10"]),
     "legend.frameon": False,
 }
 

@@ -20,7 +20,7 @@ def sign_test(scorer: Scorer, baseline: Sequence[str], system: Sequence[str]) ->
 
 def paired_bootstrap(scorer: Scorer, outputs: Sequence[Sequence[str]], samples: int = 1000) -> list[dict[str, Any]]:
     """For each output and metric: half the 95% interval, and the p-value of its difference from the first output."""
-    systems = [(str(number), scorer.checked(lines)) for number, lines in enumerate(outputs)]
+    systems: list[Any] = [(str(number), scorer.checked(lines)) for number, lines in enumerate(outputs)]
     metrics = {"bleu": scorer.bleu, "chrf": scorer.chrf}
     _, table = PairedTest(systems, metrics, None, test_type="bs", n_samples=samples)()
     columns = dict(zip(metrics, (column for name, column in table.items() if name != "System"), strict=True))

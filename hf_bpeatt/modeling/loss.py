@@ -59,6 +59,6 @@ class _ProjectedCrossEntropy(torch.autograd.Function):
         return ((smoothing * margin - target_log_probability) * counted).sum()
 
     @staticmethod
-    def backward(context: Any, scale: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
         state_gradient, weight_gradient = context.saved_tensors
         return state_gradient * scale, weight_gradient * scale, None, None, None, None

@@ -105,6 +105,8 @@ class BpeattModel(BpeattPreTrainedModel):
             caches = EncoderDecoderCache(DynamicCache(), DynamicCache())
 
         if encoder_outputs is None:
+            if input_ids is None:
+                raise ValueError("pass input_ids or encoder_outputs")
             encoded = align_with_input(
                 *self.encoder.encode(input_ids, attention_mask, attentions), attentions, hidden_states
             )
@@ -167,7 +169,7 @@ class BpeattForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
         use_cache: bool | None = None,
         output_attentions: bool | None = None,
         output_hidden_states: bool | None = None,
-        label_smoothing: float = 0.0,
+        smoothing: float = 0.0,
         loss_only: bool = False,
         forbid_markers: bool = False,
         num_items_in_batch: Tensor | int | None = None,
@@ -175,18 +177,17 @@ class BpeattForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
     ) -> BpeattLMOutput:
         """Marian's arguments, and three more.
 
-        `label_smoothing` smooths the loss. `loss_only` skips padding and never builds the logits, which is much
+        `smoothing` smooths the labels. `loss_only` skips padding and never builds the logits, which is much
         faster. `forbid_markers`, which `generate` sets, takes the MGS markers out of the logits.
         """
         if labels is not None:
             if decoder_input_ids is None:
                 decoder_input_ids = self.prepare_decoder_input_ids_from_labels(labels)
-            if num_items_in_batch is None:
-                num_items_in_batch = (labels != IGNORED).sum()
+            tokens = (labels != IGNORED).sum() if num_items_in_batch is None else num_items_in_batch
             # An adapter on the output layer has to be called, so it cannot take the short cut.
             if loss_only and encoder_outputs is None and type(self.lm_head) is nn.Linear:
-                total = self._summed_loss(input_ids, attention_mask, decoder_input_ids, labels, label_smoothing)
-                return BpeattLMOutput(loss=total / num_items_in_batch)
+                total = self._summed_loss(input_ids, attention_mask, decoder_input_ids, labels, smoothing)
+                return BpeattLMOutput(loss=total / tokens)
 
         outputs = dict(
             self.model(
@@ -207,9 +208,9 @@ class BpeattForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
             logits[..., self.config.marker_token_ids] = -torch.inf
         if labels is not None:
             total = nn.functional.cross_entropy(
-                logits.flatten(0, 1).float(), labels.flatten(), label_smoothing=label_smoothing, reduction="sum"
+                logits.flatten(0, 1).float(), labels.flatten(), label_smoothing=smoothing, reduction="sum"
             )
-            outputs["loss"] = total / num_items_in_batch
+            outputs["loss"] = total / tokens
         return BpeattLMOutput(logits=logits, **outputs)
 
     def _summed_loss(

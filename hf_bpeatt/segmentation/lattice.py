@@ -36,7 +36,7 @@ class PieceTrie:
         """The id of the piece of `k + 1` symbols that starts at place `p`, or NO_PIECE: [places, longest]."""
         symbols, word_ends = words.values, words.offsets[1:][words.rows]
         places, nodes = np.arange(len(symbols)), np.zeros(len(symbols), np.int64)
-        columns = []
+        columns: list[np.ndarray] = []
         while len(places) or not columns:
             steps = nodes << 32 | symbols[places + len(columns)]
             found = np.searchsorted(self.steps, steps).clip(max=len(self.steps) - 1)

@@ -21,6 +21,7 @@ class NetworkConfig:
     heads: int = 2
     dropout: float = 0.0
     reads_characters: bool = False  # SelfSeg's encoder reads, and masks, characters instead of BPE pieces.
+    segments_masked: bool = False  # Mask all of the encoder's input when segmenting, so that it cannot copy BPE.
 
 
 class SegmenterNetwork(nn.Module):

@@ -3,8 +3,10 @@
 import json
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import asdict
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +18,13 @@ from torch import Tensor
 
 from .bpe import Bpe
 from .lattice import NO_PIECE, PieceTrie, sample, viterbi
-from .network import NetworkConfig, SegmenterNetwork
+from .network import MASK, NetworkConfig, SegmenterNetwork
 from .ragged import Ragged
 from .vocabulary import EOS, PAD, UNK, Vocabulary
 from .words import Words
 
 CACHED_WORDS = 200_000
+_STEM_BONUS = 2.0  # in nats
 _PLACES_PER_BATCH = 8_192
 # Attention is quadratic, so a paragraph is read in parts.
 _WORDS_PER_ROW, _SOURCE_PIECES = 128, 512
@@ -60,27 +63,33 @@ class Segmenter(ABC):
 
 
 class CountSegmenter(Segmenter):
-    """`sdpe` and `spm`: a piece has one log-probability inside a word and one at its end."""
+    """`spm` and `sdpe`: a unigram model of pieces. `sdpe` also favours a cut after a stem that is a word itself."""
 
-    def __init__(self, vocabulary: Vocabulary, log_probabilities: Tensor) -> None:
+    def __init__(self, vocabulary: Vocabulary, log_probabilities: Tensor, stems: Iterable[str] = ()) -> None:
         super().__init__(vocabulary)
-        self.log_probabilities = log_probabilities  # [2, vocabulary]
+        self.log_probabilities, self.stems = log_probabilities, dict.fromkeys(sorted(stems))
 
     def tensors(self) -> dict[str, Tensor]:
-        return {"log_probabilities": self.log_probabilities}
+        stems = torch.tensor(list("\n".join(self.stems).encode()), dtype=torch.uint8)
+        return {"log_probabilities": self.log_probabilities, "stems": stems}
 
     def lattice(self, words: Words, source: Ragged | None) -> tuple[Tensor, np.ndarray, np.ndarray, np.ndarray]:
         edges = self.trie.edges(words.types)
-        events = torch.from_numpy(self.events(words.types, edges))
-        scores = self.log_probabilities.take(events).masked_fill(torch.from_numpy(edges == NO_PIECE), -torch.inf)
-        return scores, edges, words.types.offsets, words.tokens
+        pieces = torch.from_numpy(np.where(edges < len(self.vocabulary), edges, UNK))
+        scores = self.log_probabilities[pieces] + self.stem_bonus(words.types)[:, None]
+        return scores.masked_fill(pieces == NO_PIECE, -torch.inf), edges, words.types.offsets, words.tokens
 
-    def events(self, words: Ragged, edges: np.ndarray) -> np.ndarray:
-        """Each edge's place in the flattened table of log-probabilities."""
-        size = len(self.vocabulary)
-        remaining = words.lengths[words.rows] - words.columns
-        ends_word = np.arange(1, edges.shape[1] + 1) == remaining[:, None]
-        return np.where((edges == NO_PIECE) | (edges >= size), UNK, edges) + size * ends_word
+    def stem_bonus(self, words: Ragged) -> Tensor:
+        """What a piece gains for starting at each place."""
+        if not self.stems:
+            return torch.zeros(len(words.values))
+        texts = self.vocabulary.bytes_by_id
+        prefixes = (
+            prefix.decode(errors="replace").strip().lower()
+            for word in words.tolist()
+            for prefix in accumulate((texts[min(symbol, len(texts) - 1)] for symbol in word[:-1]), initial=b"")
+        )
+        return _STEM_BONUS * torch.tensor([prefix in self.stems for prefix in prefixes])
 
 
 class NeuralSegmenter(Segmenter):
@@ -113,7 +122,7 @@ class NeuralSegmenter(Segmenter):
         return scores, edges, running.offsets, np.arange(len(running))
 
     def context_of(self, words: Ragged) -> Ragged:
-        """What the encoder reads of each word. Only training masks it."""
+        """What the encoder reads of each word, before any masking."""
         return words if self.network.settings.reads_characters else self.bpe.split(words)
 
     @torch.no_grad()
@@ -121,7 +130,9 @@ class NeuralSegmenter(Segmenter):
         """Run the network over rows of like length together."""
         if os.getpid() != _IMPORTING_PROCESS:
             torch.set_num_threads(1)  # OpenMP's threads do not survive a fork, and waiting for them hangs.
-        device = self.network.eval().piece_bias.device
+        device = self.network.piece_bias.device
+        if self.network.settings.segments_masked:
+            context = Ragged(np.full_like(context.values, MASK), context.offsets)
         places = Ragged(np.arange(len(edges)), symbols.offsets)
         scores = torch.empty(edges.shape)
         rows = np.argsort(-symbols.lengths, kind="stable")[: np.count_nonzero(symbols.lengths)]
@@ -220,13 +231,14 @@ def load_segmenters(path: str | Path, vocabulary: Vocabulary) -> dict[str, Segme
 
     def load(method: str) -> Segmenter:
         if networks[method] is None:
-            return CountSegmenter(vocabulary, tensors[f"{method}/log_probabilities"])
+            stems = tensors[f"{method}/stems"].numpy().tobytes().decode()
+            return CountSegmenter(vocabulary, tensors[f"{method}/log_probabilities"], filter(None, stems.split("\n")))
         with torch.random.fork_rng(devices=[]):  # Loading a tokenizer must not disturb a seeded run.
             network = SegmenterNetwork(len(vocabulary), NetworkConfig(**networks[method]))
         network.load_state_dict({name: tensors[f"{method}/network.{name}"] for name in network.state_dict()})
         if f"{method}/word_table.values" not in tensors:
-            return NeuralSegmenter(vocabulary, network)
+            return NeuralSegmenter(vocabulary, network.eval())
         table = Ragged(*(tensors[f"{method}/word_table.{name}"].numpy() for name in ("values", "offsets")))
-        return WordSegmenter(vocabulary, network, table)
+        return WordSegmenter(vocabulary, network.eval(), table)
 
     return {method: load(method) for method in networks}

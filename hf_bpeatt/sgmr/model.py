@@ -94,7 +94,7 @@ class SgmrForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
         decoder_input_ids: Tensor | None = None,
         encoder_outputs: BpeattEncoderOutput | None = None,
         labels: Tensor | None = None,
-        label_smoothing: float = 0.0,
+        smoothing: float = 0.0,
         num_items_in_batch: Tensor | int | None = None,
         **kwargs: Any,
     ) -> Seq2SeqLMOutput:
@@ -109,16 +109,14 @@ class SgmrForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
             return Seq2SeqLMOutput(logits=logits, **{CACHE: caches})
 
         places, ids = split_streams(labels, labels != IGNORED, self.config)
-        total = 0
+        total: Any = 0
         for stream, where in enumerate(places):
             packing = Packing.of_lengths(where.sum(1))
             targets = nn.functional.pad(ids[where], (0, packing.filler), value=IGNORED)
             shifted = packing.to_grid(targets[:, None])[..., 0].roll(1, 1)
             shifted[:, :1] = self.config.decoder_start_token_id
             states = self._decode(stream, shifted, packing, encoded, None)
-            total += projected_cross_entropy(
-                states, self.decoders[stream].embed_tokens.weight, targets, label_smoothing
-            )
+            total += projected_cross_entropy(states, self.decoders[stream].embed_tokens.weight, targets, smoothing)
         return Seq2SeqLMOutput(
             loss=total / ((labels != IGNORED).sum() if num_items_in_batch is None else num_items_in_batch)
         )

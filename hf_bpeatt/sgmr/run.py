@@ -8,7 +8,6 @@ from datasets import Dataset
 
 from ..progress import log
 from ..segmentation.tokenization_bpeatt import BpeattTokenizer
-from ..training.arguments import BpeattTrainingArguments
 from ..training.examples import to_arrow
 from ..training.methods import METHODS
 from ..training.models import generation_config, model_shape
@@ -43,7 +42,7 @@ class SgmrRun(Run):
         model.generation_config = generation_config(self.settings, model.config)
         return model
 
-    def fit(self, model: Any, tokenizer: Any, arguments: BpeattTrainingArguments) -> list[BpeattTrainer]:
+    def fit(self, model: Any, tokenizer: Any, arguments: Any) -> list[BpeattTrainer]:
         arguments = replace(arguments, batch_tokens=2 * arguments.batch_tokens)  # A row holds both streams.
         if not self.settings.group(Recipe).co_teaching:
             return super().fit(model, tokenizer, arguments)
@@ -57,7 +56,7 @@ class SgmrRun(Run):
         return [first, self.train_on(pairs, model, tokenizer, arguments)]
 
 
-def _share(arguments: BpeattTrainingArguments, share: float, data_factor: int) -> BpeattTrainingArguments:
+def _share(arguments: Any, share: float, data_factor: int) -> Any:
     """Part of the budget, so that SGMR as a whole spends what any other method would."""
     return replace(
         arguments,

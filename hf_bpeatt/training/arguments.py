@@ -22,7 +22,7 @@ class BpeattTrainingArguments(Seq2SeqTrainingArguments):
 
     adam_beta2: float = 0.98
     label_smoothing_factor: float = 0.1
-    metric_for_best_model: str | None = "bleu"
+    metric_for_best_model: str = "bleu"
     generation_num_beams: int | None = 1
     save_strategy: str = "no"
     logging_steps: float = 50

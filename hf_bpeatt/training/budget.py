@@ -4,7 +4,7 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -23,11 +23,16 @@ class Budget(TrainerCallback):
 
     def __init__(self, args: BpeattTrainingArguments) -> None:
         self.args = args
-        self.seconds = 0.0  # Spent so far, over all resumptions.
-        self.validation_seconds = self.last_validation_seconds = 0.0
-        self.progress = 0.0
-        self.finished = self.interrupted = False
-        self._signalled = False
+        self.start_from({})
+
+    def start_from(self, state: Mapping[str, Any]) -> None:
+        """Take up a saved `state`, or start afresh from an empty one."""
+        self.seconds: float = state.get("seconds", 0.0)
+        self.validation_seconds: float = state.get("validation_seconds", 0.0)
+        self.last_validation_seconds: float = state.get("last_validation_seconds", 0.0)
+        self.progress: float = state.get("progress", 0.0)
+        self.finished: bool = state.get("finished", False)
+        self.interrupted = self._signalled = self._is_running = False
 
     def state(self) -> dict[str, Any]:
         names = ("seconds", "validation_seconds", "last_validation_seconds", "progress", "finished")
@@ -71,6 +76,10 @@ class Budget(TrainerCallback):
 
     def on_train_begin(self, args: Any, state: TrainerState, control: TrainerControl, **kwargs: Any) -> None:
         self._started_at, self._saved_at = time.monotonic() - self.seconds, self.seconds
+        self._is_running = True
+
+    def on_train_end(self, args: Any, state: TrainerState, control: TrainerControl, **kwargs: Any) -> None:
+        self._is_running = False
 
     def on_step_end(self, args: Any, state: TrainerState, control: TrainerControl, **kwargs: Any) -> None:
         self._read_clock()
@@ -97,7 +106,7 @@ class Budget(TrainerCallback):
         control.should_evaluate = False  # `on_step_end` has seen to it.
 
     def on_evaluate(self, args: Any, state: TrainerState, control: TrainerControl, **kwargs: Any) -> None:
-        if not hasattr(self, "_started_at"):
+        if not self._is_running:
             return
         before = self.seconds
         self._read_clock()

@@ -1,5 +1,7 @@
 """Defaults that follow from the machine."""
 
+from typing import Any
+
 import torch
 
 
@@ -11,7 +13,7 @@ def fast_precision(on_cpu: bool) -> bool:
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 
 
-def device_defaults(use_cpu: bool, fp16: bool) -> dict[str, bool | int]:
+def device_defaults(use_cpu: bool, fp16: bool) -> dict[str, Any]:
     on_cpu = use_cpu or not torch.accelerator.is_available()
     return {
         "use_cpu": on_cpu,

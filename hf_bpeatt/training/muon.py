@@ -30,7 +30,7 @@ class MuonAdamW(torch.optim.AdamW):
         self.dtype = torch.bfloat16 if args.bf16 else torch.float32
 
     @torch.no_grad()
-    def step(self, closure: Callable[[], Any] | None = None) -> Any:  # type: ignore[override]
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
         group = self.param_groups[-1]
         by_shape = defaultdict(list)
         for matrix in group["params"]:

@@ -13,6 +13,7 @@ from .publishing import MODEL_FILES
 
 RECORD = "run.json"
 TRANSLATIONS = "translations"
+_TENSORBOARD_LOGS = "runs"
 RECORD_FORMAT_VERSION = 1
 
 
@@ -92,6 +93,8 @@ class OutputFolder:
         self.remove_checkpoints()
 
     def remove_checkpoints(self) -> None:
+        if (self.checkpoints / _TENSORBOARD_LOGS).exists():
+            shutil.copytree(self.checkpoints / _TENSORBOARD_LOGS, self.path / _TENSORBOARD_LOGS, dirs_exist_ok=True)
         for seal_holder in sealed_checkpoints(self.checkpoints).values():
             seal_holder.rename(seal_holder.with_name(f"removed-{seal_holder.name}"))  # No half of one may look whole.
         for leftover in [*self.checkpoints.glob("*/"), self.checkpoints, *self.path.glob(".partial-*")]:

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from transformers import Trainer, TrainerCallback, TrainerState
 
@@ -37,7 +38,7 @@ class _FreshDraws(torch.utils.data.Dataset):
 
     def __getitems__(self, indices: list[int]) -> list[dict[str, Any]]:
         examples = [dict(self.examples[index]) for index in indices]
-        seeds, scheme = mix(self.seed, int(self.epoch), indices), self.tokenizer.scheme
+        seeds, scheme = mix(self.seed, int(self.epoch), np.array(indices)), self.tokenizer.scheme
         sources = self._texts(examples, "input_ids")
         if scheme.sample_source or scheme.num_candidates:
             self._redraw(examples, "input_ids", PAD, self.tokenizer.segment(sources, "source", seeds))

@@ -1,7 +1,8 @@
 """Fitting the segmenters: the network through `Trainer`, the count-based ones by EM."""
 
+import math
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,7 +13,6 @@ from transformers import PrinterCallback, Trainer, TrainingArguments, set_seed
 from ..progress import progress_bar
 from ..segmentation.lattice import NO_PIECE, log_marginal
 from ..segmentation.network import NetworkConfig, SegmenterNetwork
-from ..segmentation.ragged import Ragged
 from ..segmentation.segmenters import CountSegmenter, NeuralSegmenter, Segmenter, WordSegmenter
 from ..segmentation.splitter import Splitter
 from ..segmentation.words import Words
@@ -31,6 +31,7 @@ DAMPINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 
 # A saved word table could leak the training text, so it holds common words only.
 WORD_TABLE_MIN_COUNT = 10
+_SHORTEST_STEM = 3
 _EM_ROUNDS = 8
 _EM_WORDS_PER_BATCH = 4096
 _MOST_WORDS = 300_000
@@ -43,11 +44,12 @@ class SegmenterSettings:
     segmenter_ffn_dim: int = 256
     segmenter_heads: int = 2
     segmenter_dropout: float = 0.0
-    segmenter_steps: int = 1000
+    segmenter_steps: int = 600
     segmenter_batch_symbols: int = 2048
     segmenter_learning_rate: float = 1e-2
     mask_characters: bool = False
-    damping: Literal["none", "tenth", "sqrt", "log", "one"] = "log"
+    segment_masked: bool | None = None  # Mask the encoder's input when segmenting; by default only for MASS.
+    damping: Literal["none", "tenth", "sqrt", "log", "one"] | None = None  # By default none, and log for sdpe.
 
     def __post_init__(self) -> None:
         if min(self.segmenter_layers, self.segmenter_heads, self.segmenter_steps, self.segmenter_batch_symbols) < 1:
@@ -64,10 +66,11 @@ def fit_word_segmenter(
     words = splitter.vocabulary.spell_words([word for word, _ in table])
     frequencies = np.array([count for _, count in table], float)
     if method == "spm":
-        return _fit_counts(splitter, words, frequencies, by_position=False)
-    weights = DAMPINGS[settings.damping](frequencies)
+        return _fit_counts(splitter, words, frequencies, stems=())
+    weights = DAMPINGS[settings.damping or ("log" if method == "sdpe" else "none")](frequencies)
     if method == "sdpe":
-        return _fit_counts(splitter, words, weights, by_position=True)
+        stems = {word.strip().lower() for word, count in table if count >= WORD_TABLE_MIN_COUNT}
+        return _fit_counts(splitter, words, weights, (stem for stem in stems if len(stem) >= _SHORTEST_STEM))
     network = _fit_network(method, splitter, words, weights, None, settings, seed)
     common = words.tokens[frequencies >= WORD_TABLE_MIN_COUNT]
     return WordSegmenter(
@@ -89,29 +92,27 @@ def fit_sentence_segmenter(
     return NeuralSegmenter(splitter.vocabulary, network)
 
 
-def _fit_counts(splitter: Splitter, words: Words, weights: np.ndarray, by_position: bool) -> CountSegmenter:
+def _fit_counts(splitter: Splitter, words: Words, weights: np.ndarray, stems: Iterable[str]) -> CountSegmenter:
     """Expectation maximisation. The gradient of the log marginal is each edge's expected count."""
     size = len(splitter.vocabulary)
-    segmenter = CountSegmenter(splitter.vocabulary, torch.full((2, size), -np.log(size)))
+    segmenter = CountSegmenter(splitter.vocabulary, torch.full((size,), -math.log(size)), stems)
     lattices = []
     by_length = np.argsort(words.types.lengths[words.tokens], kind="stable")
     for rows in np.array_split(by_length, len(by_length) // _EM_WORDS_PER_BATCH + 1):
-        spellings: Ragged = words.types.take(words.tokens[rows])
-        edges = segmenter.trie.edges(spellings)
-        exists = torch.from_numpy(edges != NO_PIECE)
-        events = torch.from_numpy(segmenter.events(spellings, edges))[exists]
-        lattices.append((events, exists, spellings.offsets, torch.from_numpy(weights[rows])))
+        spellings = words.types.take(words.tokens[rows])
+        edges = torch.from_numpy(segmenter.trie.edges(spellings))
+        exists = edges != NO_PIECE
+        bonus = segmenter.stem_bonus(spellings)[:, None].expand_as(edges)
+        lattices.append((edges[exists], bonus[exists], exists, spellings.offsets, torch.from_numpy(weights[rows])))
 
     for _ in progress_bar("Fitting piece probabilities", iterable=range(_EM_ROUNDS)):
-        expected = torch.full((2 * size,), 0.01, dtype=torch.float64)  # No piece becomes impossible.
-        for events, exists, offsets, word_weights in lattices:
-            edge_scores = segmenter.log_probabilities.take(events).requires_grad_()
+        expected = torch.full((size,), 0.01, dtype=torch.float64)  # No piece becomes impossible.
+        for pieces, bonus, exists, offsets, word_weights in lattices:
+            edge_scores = (segmenter.log_probabilities[pieces] + bonus).requires_grad_()
             scores = torch.full(exists.shape, -torch.inf).masked_scatter(exists, edge_scores)
             (edge_counts,) = torch.autograd.grad((log_marginal(scores, offsets) * word_weights).sum(), edge_scores)
-            expected += torch.bincount(events, edge_counts.double(), 2 * size)
-        expected = expected.view(2, size)
-        shares = expected / expected.sum() if by_position else (expected.sum(0) / expected.sum()).expand(2, -1)
-        segmenter.log_probabilities = shares.log().float().contiguous()
+            expected += torch.bincount(pieces, edge_counts.double(), size)
+        segmenter.log_probabilities = (expected / expected.sum()).log().float()
     return segmenter
 
 
@@ -132,6 +133,8 @@ def _fit_network(
         settings.segmenter_heads,
         settings.segmenter_dropout,
         reads_characters=settings.mask_characters and method != "dpe",
+        segments_masked=method != "dpe"
+        and (method.endswith("mass") if settings.segment_masked is None else settings.segment_masked),
     )
     network = SegmenterNetwork(len(splitter.vocabulary), config)
     segmenter = NeuralSegmenter(splitter.vocabulary, network)
@@ -143,7 +146,7 @@ def _fit_network(
             learning_rate=settings.segmenter_learning_rate,
             warmup_steps=0.1,
             adam_beta2=0.98,
-            bf16=torch.cuda.is_available() and fast_precision(on_cpu=False),
+            bf16=fast_precision(on_cpu=False),
             seed=seed,
             save_strategy="no",
             logging_strategy="no",

@@ -99,6 +99,8 @@ def checked(given: Mapping[str, Any], place: str = "") -> dict[str, Any]:
             close = difflib.get_close_matches(name, [*types, *_ALIASES], n=1)
             hint = f"did you mean {close[0]}?" if close else "`bpeatt train --list-settings` shows all"
             raise ValueError(f"{place}unknown setting {written!r}; {hint}")
+        if value is True and types[name] in (int, float, int | None, float | None):
+            raise ValueError(f"{place}{name} needs a value")
         adapter = pydantic.TypeAdapter(
             types[name], config=pydantic.ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)
         )

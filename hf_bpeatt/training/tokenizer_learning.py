@@ -83,9 +83,9 @@ def build_tokenizer(material: Material, settings: Settings, start: BpeattTokeniz
         }
         if fixed := settings.given.keys() & {"vocab_size", "merges"}:
             raise ValueError(f"{min(fixed)} cannot change an existing tokenizer; leave one of them out")
-    scheme = replace(
-        tokenizer.scheme, **changes | ({"pretokenized": True} if tokenizer.vocabulary.marks_word_ends else {})
-    )
+    scheme = replace(tokenizer.scheme, **changes)
+    if tokenizer.vocabulary.marks_word_ends:
+        scheme = replace(scheme, pretokenized=True)
     _check_vocabulary_suits(scheme, tokenizer)
 
     known = tokenizer.splitter.segmenters

@@ -37,6 +37,9 @@ class BpeattTrainer(Seq2SeqTrainer):
     """
 
     args: BpeattTrainingArguments
+    optimizer: Any
+    lr_scheduler: Any
+    control: Any
 
     def __init__(
         self, model: Any, args: BpeattTrainingArguments, *, bleu_tokenizer: str | None = None, **kwargs: Any
@@ -87,7 +90,7 @@ class BpeattTrainer(Seq2SeqTrainer):
         )
 
     def compute_loss(self, model: Any, inputs: dict[str, Any], return_outputs: bool = False, **kwargs: Any) -> Any:
-        options = {"loss_only": not return_outputs, "label_smoothing": self.args.label_smoothing_factor}
+        options = {"loss_only": not return_outputs, "smoothing": self.args.label_smoothing_factor}
         return super().compute_loss(model, inputs | options, return_outputs, **kwargs)
 
     def floating_point_ops(self, inputs: dict[str, Any]) -> int:
@@ -107,9 +110,10 @@ class BpeattTrainer(Seq2SeqTrainer):
         """`resume_from_checkpoint=True` resumes from the last complete checkpoint, if there is one."""
         if resume_from_checkpoint is True:
             resume_from_checkpoint = next(map(str, reversed(sealed_checkpoints(self.args.output_dir).values())), None)
-        vars(self.budget).update(vars(Budget(self.args)))
+        self.budget.start_from(
+            json.loads(Path(resume_from_checkpoint, SEAL).read_text()) if resume_from_checkpoint else {}
+        )
         if resume_from_checkpoint:
-            vars(self.budget).update(json.loads(Path(resume_from_checkpoint, SEAL).read_text()))
             log.info("Resuming from %s", resume_from_checkpoint)
         output = None
         if resume_from_checkpoint and self.budget.finished:
@@ -196,7 +200,7 @@ class BpeattTrainer(Seq2SeqTrainer):
     @contextmanager
     def _inference(self) -> Iterator[None]:
         """Run the model as its users will: without dropout, and without the autocast that Accelerate wraps it in."""
-        wrapper = vars(self.model).pop("forward", None)
+        wrapper = self.model.__dict__.pop("forward", None)
         was_training = self.model.training
         self.model.eval()
         try:
@@ -226,7 +230,7 @@ class BpeattTrainer(Seq2SeqTrainer):
 class _EpochSetter(TrainerCallback):
     """Tells the sampler the epoch directly: `set_epoch` does not reach it through every wrapper."""
 
-    batches: TokenBatches
+    batches: Any = None
 
     def on_epoch_begin(self, args: Any, state: TrainerState, control: Any, **kwargs: Any) -> None:
         updates_per_epoch = -(-len(self.batches) // args.gradient_accumulation_steps)

@@ -36,10 +36,12 @@ def learn_vocabulary(counts: Mapping[str, int], size: VocabularySize, unigram: b
     alphabet = _alphabet(counts, size)
     total = size.vocab_size or len(alphabet) + (size.merges or 0)
     text = _running_words(counts, alphabet)
+    trainer: trainers.Trainer
+    merges: list[tuple[str, str]] = []
     if unigram:
         trainer = trainers.UnigramTrainer(vocab_size=total, initial_alphabet=alphabet, show_progress=False)
         learned = {piece for piece, _ in _train(models.Unigram(), trainer, text)["vocab"]}
-        merges, pieces = [], [*alphabet, *sorted(learned - {*alphabet, *RESERVED_TOKENS})]
+        pieces = [*alphabet, *sorted(learned - {*alphabet, *RESERVED_TOKENS})]
     else:
         trainer = trainers.BpeTrainer(
             vocab_size=total,

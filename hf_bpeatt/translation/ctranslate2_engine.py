@@ -54,7 +54,7 @@ class CTranslate2Engine:
                 use_vmap=self.shortlist is not None,
             )
 
-        pending = []
+        pending: list[tuple[int, Any]] = []
         for rows in length_batches(limits, size):
             pending += zip(rows, submit(rows), strict=True)  # Waits while the workers' queue is full.
             advance(len(rows))

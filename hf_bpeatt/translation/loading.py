@@ -7,16 +7,15 @@ import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
-from transformers import AutoModelForSeq2SeqLM, PreTrainedConfig
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, PreTrainedConfig
 from transformers.models.auto.tokenization_auto import get_tokenizer_config
 from transformers.utils import cached_file
 
 from ..modeling.configuration_bpeatt import BpeattConfig
 from ..segmentation.tokenization_bpeatt import BpeattTokenizer
-from ..sgmr.tokenizer import SgmrTokenizer
 
 SHORTLIST_FILE = "shortlist.safetensors"
-_TOKENIZERS = {kind.__name__: kind for kind in (BpeattTokenizer, SgmrTokenizer)}
+_TOKENIZERS = ("BpeattTokenizer", "SgmrTokenizer")
 
 
 def load_tokenizer(name: str | Path, **settings: Any) -> BpeattTokenizer:
@@ -25,7 +24,7 @@ def load_tokenizer(name: str | Path, **settings: Any) -> BpeattTokenizer:
     kind = get_tokenizer_config(str(name)).get("tokenizer_class")
     if kind not in _TOKENIZERS:
         raise ValueError(f"{name} holds no tokenizer made by `bpeatt train` or `bpeatt learn`")
-    return _TOKENIZERS[kind].from_pretrained(str(name), **settings)
+    return AutoTokenizer.from_pretrained(str(name), trust_remote_code=False, **settings)
 
 
 def load_shortlist(name: str | Path) -> dict[str, np.ndarray]:

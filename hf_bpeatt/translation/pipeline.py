@@ -15,7 +15,7 @@ class BpeattTranslationPipeline(Pipeline):
     _load_tokenizer = True
     _load_processor = _load_image_processor = _load_feature_extractor = False
 
-    def __call__(self, inputs: str | Iterable[str], **options: Any) -> list:  # type: ignore[override]
+    def __call__(self, inputs: str | Iterable[str], **options: Any) -> list:
         # The translator sorts and batches by length itself, so it takes all the texts as one input.
         options = {name: value for name, value in options.items() if name not in ("batch_size", "num_workers")}
         return super().__call__({"texts": [inputs] if isinstance(inputs, str) else list(inputs)}, **options)
@@ -25,10 +25,10 @@ class BpeattTranslationPipeline(Pipeline):
             raise ValueError(f"unknown option {min(unknown)}; this pipeline takes num_beams, length_penalty and nbest")
         return {}, options, {}
 
-    def preprocess(self, inputs: dict, **options: Any) -> dict:  # type: ignore[override]
+    def preprocess(self, inputs: dict, **options: Any) -> dict:
         return inputs
 
-    def _forward(  # type: ignore[override]
+    def _forward(
         self, inputs: dict, num_beams: int | None = None, length_penalty: float | None = None, nbest: int | None = None
     ) -> dict:
         from .translator import Translator  # Not at the top: importing the package registers this class.
@@ -39,7 +39,7 @@ class BpeattTranslationPipeline(Pipeline):
         lists = translator.nbest(inputs["texts"], nbest)
         return {"results": [[{"translation_text": text, "score": score} for text, score in found] for found in lists]}
 
-    def postprocess(self, outputs: dict, **options: Any) -> list:  # type: ignore[override]
+    def postprocess(self, outputs: dict, **options: Any) -> list:
         return outputs["results"]
 
 

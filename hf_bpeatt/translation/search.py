@@ -101,7 +101,7 @@ class _EndAtLimit(LogitsProcessor):
     def __init__(self, limits: np.ndarray, device: torch.device) -> None:
         self.limits, self.first_limit = torch.from_numpy(limits).to(device), limits.min()
 
-    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:  # type: ignore[override]
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         if input_ids.shape[1] < self.first_limit:
             return scores
         ended = scores.masked_fill((self.limits <= input_ids.shape[1])[:, None], -torch.inf)

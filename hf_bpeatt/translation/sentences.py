@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 from icu4py.breakers import SentenceBreaker
@@ -13,6 +13,7 @@ from ..segmentation.words import word_starts
 
 # ICU finds no sentence in lower-cased, tokenised text.
 _TOKENISED_SENTENCE_END = re.compile(r"(?<= [.!?] )(?=\w)")
+_LONG_WORD = re.compile(r"\w{5}\W+$")
 _CLAUSE_ENDS = ",;:、，；"
 
 
@@ -20,12 +21,10 @@ def split_paragraph(
     text: str, language: str | None, count_pieces: Callable[[list[str]], list[int]], longest: int
 ) -> list[str]:
     """The sentences of `text`. One that still has more than `longest` pieces is cut between words."""
-    code = base_code(language)
-    locale = f"{code if re.fullmatch('[a-z]{2,3}', code) else 'und'}@ss=standard"  # Knows common abbreviations.
     sentences = [
         sentence.strip()
-        for found in SentenceBreaker(text, locale)
-        for sentence in _TOKENISED_SENTENCE_END.split(found)
+        for start, end in pairwise([0, *_sentence_ends(text, language)])
+        for sentence in _TOKENISED_SENTENCE_END.split(text[start:end])
         if sentence.strip()
     ]
     return [
@@ -33,6 +32,17 @@ def split_paragraph(
         for sentence, pieces in zip(sentences, count_pieces(sentences), strict=True)
         for part in _cut(sentence, math.ceil(pieces / longest))
     ]
+
+
+def _sentence_ends(text: str, language: str | None) -> list[int]:
+    code = base_code(language) if re.fullmatch("[a-z]{2,3}", base_code(language)) else "und"
+    every, despite_abbreviations = (
+        set(accumulate(map(len, SentenceBreaker(text, locale)))) for locale in (code, f"{code}@ss=standard")
+    )
+    # ICU also takes the end of a long word for an abbreviation, such as the "hr." of "Armbanduhr."
+    return sorted(
+        end for end in every if end in despite_abbreviations or _LONG_WORD.search(text[max(0, end - 20) : end])
+    )
 
 
 def _cut(sentence: str, parts: int) -> list[str]:

@@ -1,0 +1,37 @@
+"""Runs hf-bpeatt and its peers in turn on the same work, and prints the ratios. Use an idle machine."""
+
+import argparse
+from pathlib import Path
+
+import torch
+import transformers
+
+from . import decoding, scale, tokenizing, training
+from .common import Setup
+
+BENCHMARKS = {
+    "training": training.speed,
+    "fusion": training.fusion,
+    "memory": training.memory,
+    "tokenizers": tokenizing.tokenizers,
+    "segmenters": tokenizing.segmenters,
+    "decoding": decoding.decoding,
+    "scale": scale.scale,
+}
+
+parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
+parser.add_argument("--data", type=Path, required=True, help="holds multi30k/, alt/, wmt/ and morphology/")
+parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS))
+parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+parser.add_argument("--scale", type=float, default=1.0, help="multiplies the size of the work")
+parser.add_argument("--work", type=Path, default=Path("runs/benchmark"), help="for scratch files and trained models")
+parser.add_argument("--eole", default="eole", help="the path of eole's command")
+options = parser.parse_args()
+
+transformers.logging.disable_progress_bar()
+print(
+    f"torch {torch.__version__}, transformers {transformers.__version__}, {torch.get_num_threads()} threads, {options.device}\n"
+)
+print("| Work | Ours | Peers | Ratio | Note |\n|---|---|---|---|---|", flush=True)
+for name in options.only:
+    BENCHMARKS[name](Setup(options.data.resolve(), options.work.resolve(), options.device, options.eole, options.scale))

@@ -1,0 +1,85 @@
+"""What the benchmarks share: their options, timing, and the line that reports a result."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hf_bpeatt.files import read_lines
+
+BPEATT = [sys.executable, "-m", "hf_bpeatt"]
+
+
+@dataclass(frozen=True)
+class Setup:
+    data: Path
+    work: Path  # Trained models are kept here between runs.
+    device: str
+    eole: str
+    scale: float
+
+    def lines(self, *patterns: str) -> list[str]:
+        return [
+            line.strip()
+            for pattern in patterns
+            for path in sorted(self.data.glob(pattern))
+            for line in read_lines(path)
+        ]
+
+    def write(self, name: str, lines: Sequence[str]) -> Path:
+        path = self.work / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("".join(line + "\n" for line in lines), "utf-8")
+        return path
+
+
+def shape(width: int, layers: int = 4) -> dict[str, int]:
+    sizes = {"layers": layers, "ffn_dim": 2 * width, "attention_heads": 4}
+    return {"d_model": width} | {
+        f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sizes.items()
+    }
+
+
+def flags(settings: Mapping[str, object]) -> list[str]:
+    return [f"--{name}={value}" for name, value in settings.items()]
+
+
+@dataclass(frozen=True)
+class Finished:
+    output: str
+    seconds: float
+    peak_bytes: int
+
+
+def run(command: Sequence[object]) -> Finished:
+    """Run a command to its end; show its output only if it fails."""
+    started = time.perf_counter()
+    with subprocess.Popen(
+        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as process:
+        assert process.stdout is not None
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{output[-3000:]}")
+    return Finished(output, time.perf_counter() - started, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+
+
+def best_time(work: Callable[[], object], repeats: int = 3) -> float:
+    def once() -> float:
+        started = time.perf_counter()
+        work()
+        return time.perf_counter() - started
+
+    return min(once() for _ in range(repeats))
+
+
+def report(work: str, ours: float, peers: Mapping[str, float], unit: str, note: str = "") -> None:
+    """The ratio is against the best peer. More is better, except in seconds and MiB."""
+    ratio = min(peers.values()) / ours if unit in ("s", "MiB") else ours / max(peers.values())
+    digits = 2 if unit == "s" else 0
+    others = ", ".join(f"{name} {value:,.{digits}f}" for name, value in peers.items())
+    print(f"| {work} | {ours:,.{digits}f} {unit} | {others} | {ratio:.2f}x | {note} |", flush=True)

@@ -1,0 +1,94 @@
+"""Tokenizer speed, against `tokenizers` and sentencepiece with vocabularies of the same size."""
+
+import io
+import json
+from functools import partial
+
+import numpy as np
+import sentencepiece
+from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+from transformers import PreTrainedTokenizerFast
+
+import hf_bpeatt
+
+from .common import BPEATT, Setup, best_time, report, run
+
+VOCAB_SIZE = 8000
+_ALL_TEXT = ("multi30k/train.*", "alt/train.en", "wmt/*.en", "wmt/*.de")
+
+
+def tokenizers(setup: Setup) -> None:
+    lines = setup.lines(*_ALL_TEXT)
+    ours = hf_bpeatt.learn_tokenizer(text=[setup.write("text", lines)], vocab_size=VOCAB_SIZE)
+    backend = Tokenizer(models.BPE())
+    backend.pre_tokenizer = pre_tokenizers.Whitespace()
+    backend.train_from_iterator(lines, trainers.BpeTrainer(vocab_size=VOCAB_SIZE, show_progress=False))
+    peer = PreTrainedTokenizerFast(tokenizer_object=backend)
+
+    def cold_peer(texts: list[str]) -> None:
+        peer.backend_tokenizer.model._clear_cache()
+        peer(texts)
+
+    news = setup.lines("wmt/newstest2014.en")
+    for name, texts, repeats in [("all text", lines, 3), ("newstest2014", news, 9), ("32 sentences", news[:32], 200)]:
+        words = sum(len(text.split()) for text in texts)
+        times = [best_time(partial(encode, texts), repeats) for encode in (ours, cold_peer)]
+        report(
+            f"`tokenizer(texts)`, MGS, {name}, {words:,} words",
+            words / times[0],
+            {"tokenizers": words / times[1]},
+            "words/s",
+        )
+
+    options = {"model_type": "bpe", "vocab_size": VOCAB_SIZE, "minloglevel": 2}
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(lines), model_writer=(model := io.BytesIO()), **options
+    )
+    pieces = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
+    sampling, words = ours.with_settings(num_candidates=0, sample_source=True), sum(len(line.split()) for line in lines)
+    prepared, seeds = sampling.splitter.words(lines), np.arange(len(lines))
+    theirs = best_time(lambda: pieces.encode(lines, enable_sampling=True, alpha=0.1, nbest_size=-1, num_threads=2))
+    for name, draw in [
+        ("prepared", lambda: sampling.splitter.split(prepared, "source", seeds)),
+        ("raw", lambda: sampling.segment(lines, seed=1)),
+    ]:
+        report(
+            f"A BPE-dropout epoch over {name} text",
+            words / best_time(draw),
+            {"sentencepiece": words / theirs},
+            "words/s",
+        )
+
+
+def segmenters(setup: Setup) -> None:
+    """No peer is on PyPI, so these are plain times, with the morpheme-boundary F1 that they buy."""
+    text, methods = setup.data / "alt/train.en", ["bpe", "sdpe", "wdpe-mass", "ssdpe-mass", "dpe"]
+    start_up = run([*BPEATT, "learn", "--help"]).seconds
+    for method in methods:
+        material = ["--data", setup.data / "alt", "--src", "vi", "--tgt", "en"] if method == "dpe" else ["--text", text]
+        folder = setup.work / method
+        learning = run(
+            [
+                *BPEATT,
+                "learn",
+                *material,
+                "--method",
+                method,
+                "--vocab-size",
+                4000,
+                "--output-dir",
+                folder,
+                "--overwrite",
+            ]
+        )
+        analyses = [
+            ["speed", folder, "--source", setup.data / "alt/train.vi"],
+            ["morphology", folder, "--gold", setup.data / "morphology/eng.word.dev.tsv"],
+        ]
+        outputs = [run([*BPEATT, "analyze", *analysis, "--text", text, "--json"]).output for analysis in analyses]
+        (speed,), (morphology,) = (json.loads(output[output.rindex("[\n") :]) for output in outputs)
+        print(
+            f"| {method} on ALT's English | learns in {learning.seconds - start_up:.1f} s | "
+            f"segments in {speed['seconds']:.1f} s | | boundary F1 {morphology['f1']:.3f} |",
+            flush=True,
+        )

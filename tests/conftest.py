@@ -1,0 +1,92 @@
+import os
+import tempfile
+from pathlib import Path
+
+# Before any import reads them. Workers and subprocesses inherit the same scratch folder.
+if "BPEATT_TEST_SCRATCH" not in os.environ:
+    _scratch = tempfile.TemporaryDirectory(prefix="bpeatt-tests-")
+    os.environ["BPEATT_TEST_SCRATCH"] = _scratch.name
+SCRATCH = Path(os.environ["BPEATT_TEST_SCRATCH"])
+os.environ.update(HF_HOME=str(SCRATCH / "hf"), HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1", GLOO_SOCKET_IFNAME="lo")
+for name in ("HF_HUB_CACHE", "HF_DATASETS_CACHE", "HF_MODULES_CACHE", "HF_TOKEN"):
+    os.environ.pop(name, None)
+
+import hypothesis
+import pytest
+from filelock import FileLock
+from helpers import TOY, write_corpus
+
+import hf_bpeatt
+from hf_bpeatt.cli.main import run
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if "BPEATT_TEST_DATA" not in os.environ:
+        pytest.skip("set BPEATT_TEST_DATA to a folder of real corpora")
+    return Path(os.environ["BPEATT_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def demo():
+    return hf_bpeatt.load_corpus("demo", "de", "en")
+
+
+@pytest.fixture(scope="session")
+def corpus(demo, tmp_path_factory):
+    """A small folder of German and English text."""
+    sizes = {"train": ("train", 300), "dev": ("validation", 11), "test": ("test", 12)}
+    return write_corpus(
+        tmp_path_factory.mktemp("corpus"), {name: demo[split].take(size) for name, (split, size) in sizes.items()}
+    )
+
+
+@pytest.fixture(scope="session")
+def tokenizer(demo):
+    return hf_bpeatt.learn_tokenizer(demo["train"], vocab_size=250)
+
+
+def trained_once(name, data, **settings):
+    folder = SCRATCH / "models" / name
+    with FileLock(SCRATCH / f"{name}.lock"):
+        if not (folder / "run.json").exists():
+            hf_bpeatt.train(data, "de", "en", folder, **settings)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def toy_model(corpus):
+    """For each method, the folder of a model that has barely been trained."""
+    return lambda method: trained_once(method, corpus, **TOY | {"method": method})
+
+
+@pytest.fixture(scope="session")
+def good_model():
+    """The folder of a BPEATT model that has learned the demo grammar."""
+    shape = {"d_model": 64, "encoder_ffn_dim": 128, "decoder_ffn_dim": 128, "encoder_layers": 1, "dropout": 0.0}
+    return trained_once(
+        "good",
+        "demo",
+        preset="tiny",
+        vocab_size=250,
+        max_steps=500,
+        batch_tokens=600,
+        eval_steps=0.5,
+        bf16=False,
+        **shape,
+    )
+
+
+@pytest.fixture
+def bpeatt(capsys):
+    """Runs a command in this process and returns what it printed."""
+
+    def command(*arguments):
+        capsys.readouterr()
+        run([str(argument) for argument in arguments])
+        return capsys.readouterr().out
+
+    return command

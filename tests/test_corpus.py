@@ -1,0 +1,179 @@
+import csv
+import gzip
+import io
+import json
+import unicodedata
+
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+from datasets import Dataset, DatasetDict
+from helpers import write_lines
+
+from hf_bpeatt import load_corpus
+from hf_bpeatt.data import splits
+from hf_bpeatt.data.cleaning import Cleaning, clean
+from hf_bpeatt.data.corpus import with_validation
+
+PAIRS = [
+    ("Grüße, Welt", "Hello; world"),
+    ('"Es ist spät', '"It is late'),
+    ("None", "NA"),
+    ("eins\u2028zwei\x85drei\fvier", "one to four"),
+    ("", "only one side"),
+    ("007", "1.50"),
+]
+GERMAN, ENGLISH = (list(side) for side in zip(*PAIRS, strict=True))
+
+SAVED_AS = {
+    "clean": lambda text: text.encode(),
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "cr": lambda text: text.replace("\n", "\r").encode(),
+    "no final newline": lambda text: text.removesuffix("\n").encode(),
+    "decomposed": lambda text: unicodedata.normalize("NFD", text).encode(),
+    "blank trailing lines": lambda text: (text + "\n \n").encode(),
+}
+
+
+def lines(rows):
+    return "".join(row + "\n" for row in rows)
+
+
+def as_csv(rows, delimiter=","):
+    csv.writer(buffer := io.StringIO(), delimiter=delimiter, lineterminator="\n").writerows(rows)
+    return buffer.getvalue()
+
+
+FORMATS = {
+    "text": {"train.de": lines(GERMAN), "train.en": lines(ENGLISH)},
+    "fairseq names": {"train.en-de.de.txt": lines(GERMAN), "train.en-de.en.txt": lines(ENGLISH)},
+    "role names": {"src-train.txt": lines(GERMAN), "tgt-train.txt": lines(ENGLISH)},
+    "unnamed": {"Europarl.DE": lines(GERMAN), "Europarl.EN": lines(ENGLISH), "README.en": "About"},
+    "gzip": {"train.de.gz": lines(GERMAN), "train.en.gz": lines(ENGLISH)},
+    "tsv": {"train.tsv": lines(map("\t".join, PAIRS))},
+    "tsv with header": {"train.tsv": lines(["id\tEN\tDe", *(f"1\t{en}\t{de}" for de, en in PAIRS)])},
+    "csv": {"train.csv": as_csv([("Source", "Target"), *PAIRS])},
+    "semicolon csv with a title": {"train.csv": as_csv([("My corpus", ""), (), ("German", "English"), *PAIRS], ";")},
+    "flat jsonl": {"train.jsonl": lines(json.dumps({"en": en, "de": de or None}) for de, en in PAIRS)},
+    "nested jsonl": {
+        "train.json.gz": lines(
+            json.dumps({"translation": {"de": de, "en": en}}, ensure_ascii=False) for de, en in PAIRS
+        )
+    },
+    "json array": {"train.json": json.dumps([{"de": de, "en": en} for de, en in PAIRS], indent=1)},
+}
+
+
+def pairs_of(dataset):
+    return list(zip(dataset["source"], dataset["target"], strict=True))
+
+
+def write(folder, files, saved_as="clean"):
+    for name, text in files.items():
+        content = text if isinstance(text, bytes) else SAVED_AS[saved_as](text)
+        (folder / name).write_bytes(
+            gzip.compress(content) if name.endswith(".gz") and isinstance(text, str) else content
+        )
+    return folder
+
+
+@pytest.mark.parametrize("saved_as", SAVED_AS)
+@pytest.mark.parametrize("layout", FORMATS)
+def test_every_format_and_variant_gives_the_same_pairs(tmp_path, layout, saved_as):
+    assert pairs_of(load_corpus(write(tmp_path, FORMATS[layout], saved_as), "de", "en")["train"]) == PAIRS
+
+
+def test_parquet_datasets_and_explicit_paths_give_the_same_pairs(tmp_path):
+    nested = [{"translation": {"de": de, "en": en}} for de, en in PAIRS]
+    pyarrow.parquet.write_table(pa.Table.from_pylist(nested), tmp_path / "all.parquet")
+    files = [write_lines(tmp_path / "a.txt", GERMAN), write_lines(tmp_path / "b.txt", [*ENGLISH, "", ""])]
+    flat = Dataset.from_dict({"de": GERMAN, "en": ENGLISH})
+    found = [
+        load_corpus(tmp_path / "all.parquet", "de", "en")["train"],
+        load_corpus(Dataset.from_list(nested), "de", "en")["train"],
+        load_corpus(DatasetDict(train=flat, dev=flat), "de", "en")["validation"],
+        *load_corpus(None, "de", "en", train=files, dev=files, tests=[files, [tmp_path / "all.parquet"]]).values(),
+    ]
+    assert list(map(pairs_of, found)) == [PAIRS] * 7
+
+
+def test_a_tab_or_carriage_return_in_a_line_shifts_nothing(tmp_path):
+    write(tmp_path, {"train.de": "a\tb\rc\n\nd\n", "train.en": "one\n\ntwo\n"})
+    assert pairs_of(load_corpus(tmp_path, "de", "en")["train"]) == [("a\tb\rc", "one"), ("", ""), ("d", "two")]
+
+
+def test_another_encoding_and_lower_casing_on_request(tmp_path):
+    write(tmp_path, {"train.de": "Grüße\n".encode("cp1252"), "train.en": "Hello\n"})
+    assert pairs_of(load_corpus(tmp_path, "de", "en", encoding="windows-1252", lowercase=True)["train"]) == [
+        ("grüße", "hello")
+    ]
+
+
+def test_several_test_sets_keep_their_names(tmp_path):
+    write(
+        tmp_path,
+        {
+            f"{stem}.{language}": "x\n"
+            for stem in ("train", "valid", "test2016", "test_it")
+            for language in ("de", "en")
+        },
+    )
+    assert sorted(load_corpus(tmp_path, "de", "en")) == ["test2016", "test_it", "train", "validation"]
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"train.de": "a\nb\nc\n", "train.en": "a\nb\n"}, r"train.de has 3 lines but .*train.en has 2"),
+        ({"train.de": "a\n", "train.en": "a\n\nb\n\n"}, r"train.en has 3 lines but .*train.de has 1"),
+        ({"train.de": b"gut\nGr\xfc\xdfe\n", "train.en": "a\nb\n"}, r"train.de, line 2: byte 0xFC .*--encoding"),
+        ({"train.de": "gut\n".encode("utf-16-le"), "train.en": "a\n"}, "UTF-16"),
+        ({"train.de.gz": gzip.compress(b"gut\n" * 9)[:-9], "train.en": "a\n"}, "not a complete gzip file"),
+        ({"train.de": "a\n", "train.fr": "a\n"}, r"train.en is missing \(found train.de, train.fr\)"),
+        ({"train.de": "a\n", "train.en": "a\n", "test.de": "a\n"}, "test.en is missing"),
+        ({"test.de": "a\n", "test.en": "a\n"}, "no training split; expected train.de"),
+        ({"train.de": "", "train.en": "\n"}, "no sentence pairs"),
+        ({"train.tok.de": "a", "train.tok.en": "a", "train.bpe.de": "a", "train.bpe.en": "a"}, "several train sets"),
+        ({"train.tsv": "de\tfr\na\tb\n"}, "found 'de', 'fr', but need one each of de and en"),
+        ({"train.tsv": "a\tb\nc\td\te\n"}, "line 2: 3 columns instead of 2"),
+        ({"train.tsv": "My corpus\na\tb\n"}, "line 1: no tab"),
+        ({"train.csv": "Hallo,Hello\n"}, "header in line 1"),
+        ({"train.csv": "de,en\nJa, gut,Yes\n"}, "line 2: 3 columns instead of 2; put quotes"),
+        ({"train.csv": 'de,en\n"Ja,Yes\nNein,No\n'}, "line 2: unexpected end of data"),
+        ({"train.jsonl": '{"de": "a", "en": "b"}\n{"de": "a"}\n'}, "record 2: found 'de'"),
+        ({"train.jsonl": '{"de": "a", "en": "b"}\n{"de": \n'}, "line 2: invalid JSON"),
+        ({"train.parquet": "text"}, "not a readable Parquet file"),
+    ],
+)
+def test_a_fault_is_named(tmp_path, files, message):
+    with pytest.raises(ValueError, match=message):
+        load_corpus(write(tmp_path, files), "de", "en")
+
+
+def test_the_cache_serves_until_the_files_change(tmp_path, monkeypatch):
+    reads, read_aligned = [], splits.read_aligned
+    monkeypatch.setattr(splits, "read_aligned", lambda *arguments: reads.append(1) or read_aligned(*arguments))
+    for word, expected_reads in [("Cache", 1), ("Cache", 1), ("Kache", 2)]:
+        write(tmp_path, {"train.de": word, "train.en": "cache"})
+        assert load_corpus(tmp_path, "de", "en")["train"]["source"] == [word]
+        assert len(reads) == expected_reads
+
+
+def test_cleaning_counts_each_reason():
+    sources = ["gut so", "", "a " * 21, "x" * 500, "ja", "今日は天気がいいですね"]
+    targets = ["fine", "empty", "b " * 20, "hash", "a b c d", "the weather is fine today"]
+    kept, dropped = clean(
+        Dataset.from_dict({"source": sources, "target": targets}), Cleaning(max_words=20, max_ratio=3)
+    )
+    assert kept["source"] == [sources[0], sources[5]]
+    assert dropped == {"empty": 1, "too long": 2, "bad length ratio": 1}
+
+
+def test_a_missing_dev_split_is_held_out(caplog):
+    numbers = list(map(str, range(200)))
+    with caplog.at_level("INFO", "hf_bpeatt"):
+        corpus = with_validation(load_corpus(Dataset.from_dict({"de": numbers, "en": numbers}), "de", "en"))
+    assert "holding out 10 of the 200" in caplog.text
+    assert sorted([*corpus["train"]["source"], *corpus["validation"]["source"]]) == sorted(numbers)

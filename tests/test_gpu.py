@@ -1,0 +1,35 @@
+import pytest
+import torch
+from helpers import TOY, random_model, record_of
+
+import hf_bpeatt
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
+
+@pytest.mark.parametrize("bf16", [False, True])
+def test_a_step_agrees_with_the_cpu(tokenizer, demo, bf16):
+    pairs, model = demo["test"][:16], random_model(len(tokenizer)).float().train()
+    batch = tokenizer(pairs["source"], text_target=pairs["target"], padding=True, return_tensors="pt")
+
+    def step(device, autocast):
+        with torch.autocast(device, torch.bfloat16, enabled=autocast):
+            loss = model.to(device)(**batch.to(device), loss_only=True).loss
+        return torch.cat([gradient.flatten().cpu() for gradient in torch.autograd.grad(loss, list(model.parameters()))])
+
+    assert torch.cosine_similarity(step("cpu", False), step("cuda", bf16), dim=0) > 0.99
+
+
+@pytest.mark.parametrize("method", ["bpeatt", "wdpe-mass", "dpe", "sgmr"])
+def test_a_run_trains_and_translates(corpus, tmp_path, method):
+    settings = {name: value for name, value in TOY.items() if name not in ("use_cpu", "bf16")}
+    hf_bpeatt.train(corpus, "de", "en", tmp_path, **settings, method=method)
+    assert record_of(tmp_path)["scores"]["test"]["loss"] < 10
+
+
+def test_translations_equal_the_cpus(good_model, demo):
+    on_cpu, on_gpu = (
+        hf_bpeatt.Translator.load(good_model, device=device).translate(demo["test"]["source"][:])
+        for device in ("cpu", "cuda")
+    )
+    assert sum(map(str.__eq__, on_cpu, on_gpu)) >= 0.99 * len(on_cpu)
