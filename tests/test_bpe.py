@@ -85,6 +85,6 @@ def test_dropout_has_subword_nmts_distribution(bpeatt, tmp_path, codes, word, dr
 def test_compiled_dropout_equals_interpreted(tokenizer, demo):
     words, merges = tokenizer.splitter.words(demo["test"]["source"][:]).types, tokenizer.splitter.bpe
     seeds = np.random.default_rng(0).integers(2**62, size=len(words))
-    arguments = (words.values, words.offsets, seeds, 2**29, merges.table, merges.products)
-    fast, slow = compiled(bpe._merge.function)(*arguments), bpe._merge.function(*arguments)
+    arguments = (words.values, words.offsets, np.arange(len(words)), seeds, 2**29, merges.table, merges.products)
+    fast, slow = (run(words.values.copy(), *arguments) for run in (compiled(bpe._merge.function), bpe._merge.function))
     assert all((one == other).all() for one, other in zip(fast, slow, strict=True))

@@ -77,7 +77,8 @@ def test_two_processes_train_like_one(bpeatt, corpus, tmp_path):
     curves = [[entry["loss"] for entry in record["history"] if "loss" in entry] for record in (one, two)]
     assert len(curves[0]) == 40
     assert curves[1] == pytest.approx(curves[0], rel=1e-3)
-    assert two["scores"]["validation"] == pytest.approx(one["scores"]["validation"], rel=1e-3)
+    for name in ("bleu", "chrf", "loss"):
+        assert two["scores"]["validation"][name] == pytest.approx(one["scores"]["validation"][name], rel=1e-3)
     translations = [read_lines(tmp_path / name / "translations/validation.txt") for name in ("one", "two")]
     assert len(translations[1]) == 11
     assert translations[1] == translations[0]

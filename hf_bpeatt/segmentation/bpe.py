@@ -28,16 +28,28 @@ class Bpe:
             table[slot] = (left << 32 | right, rank)
         self.table = np.array(table, np.int64)
 
-    def split(self, words: Ragged, dropout: float = 0.0, seeds: np.ndarray | None = None) -> Ragged:
-        """Merge each row of symbols into pieces. With `dropout`, each row needs a seed."""
-        seeds = np.zeros(len(words), np.int64) if seeds is None else seeds
+    def split(self, words: Ragged) -> Ragged:
+        """Merge each row of symbols into pieces."""
+        rows = np.arange(len(words))
+        return self.draw(words, rows, rows, dropout=0)
+
+    def draw(self, words: Ragged, rows: np.ndarray, seeds: np.ndarray, dropout: float) -> Ragged:
+        """BPE-dropout of each of `rows`, which may repeat, with a seed for each."""
+        room = np.empty(words.lengths[rows].sum(), np.int64)
         threshold = int(dropout * _MODULUS)
-        return Ragged(*_merge(words.values, words.offsets, seeds, threshold, self.table, self.products))
+        return Ragged(*_merge(room, words.values, words.offsets, rows, seeds, threshold, self.table, self.products))
 
 
 @Kernel
 def _merge(
-    symbols: np.ndarray, offsets: np.ndarray, seeds: np.ndarray, threshold: int, table: np.ndarray, products: np.ndarray
+    pieces: np.ndarray,
+    symbols: np.ndarray,
+    offsets: np.ndarray,
+    rows: np.ndarray,
+    seeds: np.ndarray,
+    threshold: int,
+    table: np.ndarray,
+    products: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     no_merge, last_slot = len(products), len(table) - 1
 
@@ -47,13 +59,13 @@ def _merge(
             slot = (slot + 1) & last_slot
         return table[slot, 1]
 
-    pieces, piece_offsets = np.empty_like(symbols), np.zeros_like(offsets)
+    piece_offsets = np.zeros(len(rows) + 1, np.int64)
     longest = (offsets[1:] - offsets[:-1]).max() if len(symbols) else 0
     ranks, survivors = np.empty(longest, np.int64), np.empty(longest, np.int64)
-    for word in range(len(offsets) - 1):
-        start, length = piece_offsets[word], offsets[word + 1] - offsets[word]
+    for word, row in enumerate(rows):
+        start, length = piece_offsets[word], offsets[row + 1] - offsets[row]
         for place in range(length):
-            pieces[start + place] = symbols[offsets[word] + place]
+            pieces[start + place] = symbols[offsets[row] + place]
         for place in range(length - 1):
             ranks[place] = rank_of(pieces[start + place], pieces[start + place + 1])
         state = seeds[word] % (_MODULUS - 1) + 1

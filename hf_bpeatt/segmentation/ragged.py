@@ -1,6 +1,8 @@
 """Rows of unequal length in two flat arrays, so that a whole batch moves in one NumPy call."""
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import Self
@@ -97,4 +99,17 @@ class Ragged:
 
     def tolist(self) -> list[list[int]]:
         values = self.values.tolist()
-        return [values[start:end] for start, end in pairwise(self.offsets.tolist())]
+        with collector_paused():
+            return [values[start:end] for start, end in pairwise(self.offsets.tolist())]
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Making many lists sets off garbage collections that find nothing and take longer than the work."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -80,7 +80,7 @@ class Splitter:
         if method == "bpe":
             if seeds is None:
                 return self.bpe.split(words.types).take(words.tokens)
-            return self.bpe.split(words.types.take(words.tokens), self.scheme.bpe_dropout, seeds)
+            return self.bpe.draw(words.types, words.tokens, seeds, self.scheme.bpe_dropout)
         context = None
         if method == "dpe":
             if source is None or len(source.sentences) != len(words.sentences):
@@ -107,18 +107,18 @@ class Splitter:
             case "bpe-dropout":
                 return self._segment("bpe", words, seeds)
             case "forced-dropout":
-                return self._differing_draw(words.types.take(words.tokens), pieces, seeds)
+                return self._differing_draw(words, pieces, seeds)
             case "characters":
                 return words.types.take(words.tokens)
             case method:  # A segmenter's first candidate is its best; further ones are draws.
                 return self._segment(method, words, seeds if number else None)
 
-    def _differing_draw(self, symbols: Ragged, pieces: Ragged, seeds: np.ndarray) -> Ragged:
+    def _differing_draw(self, words: Words, pieces: Ragged, seeds: np.ndarray) -> Ragged:
         """Redraw BPE-dropout, twice as hard each time, while it repeats `pieces`. At worst that gives characters."""
         draws, repeats = pieces, np.arange(len(pieces))
         dropout, attempt = max(self.scheme.bpe_dropout, 0.01), 0
         while len(repeats) and dropout < 2:
-            redrawn = self.bpe.split(symbols.take(repeats), min(dropout, 1), mix(seeds[repeats], attempt))
+            redrawn = self.bpe.draw(words.types, words.tokens[repeats], mix(seeds[repeats], attempt), min(dropout, 1))
             draws = draws.replace(repeats, redrawn)
             repeats = repeats[redrawn.lengths == pieces.lengths[repeats]]
             new, old = draws.take(repeats), pieces.take(repeats)

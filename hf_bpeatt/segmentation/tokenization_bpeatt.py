@@ -11,6 +11,7 @@ from transformers.tokenization_utils_base import TruncationStrategy
 from transformers.utils import PaddingStrategy
 
 from .mgs import drop_candidates
+from .ragged import collector_paused
 from .scheme import Scheme, Side
 from .seeds import mix
 from .segmenters import Segmenter, load_segmenters, serialize_segmenters
@@ -159,7 +160,8 @@ class BpeattTokenizer(PreTrainedTokenizer):
             layout = {name: options.get(name) for name in ("pad_to_multiple_of", "padding_side")}
             columns = dict(self.pad(columns, padding_strategy, max_length, return_attention_mask=with_mask, **layout))
         elif with_mask:
-            columns["attention_mask"] = [[1] * len(row) for row in columns["input_ids"]]
+            with collector_paused():
+                columns["attention_mask"] = [[1] * len(row) for row in columns["input_ids"]]
         if not is_batch:
             columns = {name: rows[0] for name, rows in columns.items()}
         return BatchEncoding(columns, tensor_type=options.get("return_tensors"), prepend_batch_axis=not is_batch)

@@ -25,14 +25,14 @@ _PAPERS: dict[str, Any] = {
 PRESETS: dict[str, dict[str, Any]] = {
     "tiny": _shape(2, 128, 512, 4)
     | {
-        "vocab_size": 4000,
+        "vocab_size": 7000,
         "normalize_before": True,
         "dropout": 0.1,
         "batch_tokens": 2000,
         "lr_scheduler_type": "linear",
         "warmup_steps": 0.1,
         "learning_rate": 0.01,
-        "muon_learning_rate": 0.02,
+        "muon_learning_rate": 0.04,
         "weight_decay": 0.05,
         "eval_strategy": "steps",
         "eval_steps": 0.2,

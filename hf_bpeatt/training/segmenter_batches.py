@@ -71,7 +71,7 @@ class SegmenterBatches:
         if self.sources is not None:
             source = self.sources.sentences.take(rows)
             seeds = random.integers(2**62, size=len(source.values))
-            pieces = self.segmenter.bpe.split(self.sources.types.take(source.values), _SOURCE_DROPOUT, seeds)
+            pieces = self.segmenter.bpe.draw(self.sources.types, source.values, seeds, _SOURCE_DROPOUT)
             context = pieces.regroup(source.offsets)
         else:
             context = self.segmenter.context_of(words).regroup(sentences.offsets)

@@ -48,7 +48,7 @@ class SegmenterSettings:
     segmenter_batch_symbols: int = 2048
     segmenter_learning_rate: float = 1e-2
     mask_characters: bool = False
-    segment_masked: bool | None = None  # Mask the encoder's input when segmenting; by default only for MASS.
+    segment_masked: bool | None = None  # Mask the encoder's input when segmenting; by default if training masks.
     damping: Literal["none", "tenth", "sqrt", "log", "one"] | None = None  # By default none, and log for sdpe.
 
     def __post_init__(self) -> None:
@@ -134,7 +134,7 @@ def _fit_network(
         settings.segmenter_dropout,
         reads_characters=settings.mask_characters and method != "dpe",
         segments_masked=method != "dpe"
-        and (method.endswith("mass") if settings.segment_masked is None else settings.segment_masked),
+        and (not method.endswith("lm") if settings.segment_masked is None else settings.segment_masked),
     )
     network = SegmenterNetwork(len(splitter.vocabulary), config)
     segmenter = NeuralSegmenter(splitter.vocabulary, network)

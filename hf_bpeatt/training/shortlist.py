@@ -8,7 +8,7 @@ from .examples import Examples, from_arrow
 
 _MOST_PAIRS = 200_000
 _ALWAYS, _PER_PIECE = 100, 24
-_ROWS_PER_CHUNK = 512
+_ROWS_PER_CHUNK = 64
 
 
 def learn_shortlist(examples: Examples) -> dict[str, np.ndarray]:

@@ -29,9 +29,8 @@ parser.add_argument("--eole", default="eole", help="the path of eole's command")
 options = parser.parse_args()
 
 transformers.logging.disable_progress_bar()
-print(
-    f"torch {torch.__version__}, transformers {transformers.__version__}, {torch.get_num_threads()} threads, {options.device}\n"
-)
+versions = f"torch {torch.__version__}, transformers {transformers.__version__}"
+print(f"{versions}, {torch.get_num_threads()} threads, {options.device}\n")
 print("| Work | Ours | Peers | Ratio | Note |\n|---|---|---|---|---|", flush=True)
 for name in options.only:
     BENCHMARKS[name](Setup(options.data.resolve(), options.work.resolve(), options.device, options.eole, options.scale))

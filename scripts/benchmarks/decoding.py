@@ -87,10 +87,10 @@ def decoding(setup: Setup) -> None:
         ours, theirs = rate(model, tokenizer, texts, batch_size, 2), rate(marian, bpe_tokenizer, texts, batch_size, 2)
         report(f"`generate`, beam 5, {name}", ours, {"Marian": theirs}, "lines/s")
 
-    loading = f"from transformers import AutoTokenizer, MarianMTModel; MarianMTModel.from_pretrained({str(setup.work / 'marian')!r})"
+    loading = "import sys; from transformers import AutoTokenizer, MarianMTModel as M; M.from_pretrained(sys.argv[1])"
     marian.save_pretrained(setup.work / "marian")
     one_line = ["-i", setup.write("one-line", lines[:1]), "-o", setup.work / "translated", "--device", setup.device]
-    stock_start = best_time(lambda: run([executable, "-c", loading]))
+    stock_start = best_time(lambda: run([executable, "-c", loading, setup.work / "marian"]))
     report(
         "`bpeatt translate`, one line",
         best_time(lambda: run([*BPEATT, "translate", folder, *one_line])),

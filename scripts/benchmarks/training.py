@@ -143,13 +143,13 @@ def matrix_peak(device: str, bf16: bool) -> float:
 
 def speed(setup: Setup) -> None:
     native_bf16 = fast_precision(setup.device == "cpu")
-    jobs = [("multi30k", ("en", "de"), 14_500, 128), ("alt", ("vi", "en"), 4500, 128)]
-    jobs += [("multi30k", ("en", "de"), 6000, 256), ("multi30k", ("en", "de"), 3000, 512)]
-    for number, (corpus, languages, size, width) in enumerate(jobs):
+    jobs = [("multi30k", ("en", "de"), 10_000, 128), ("alt", ("vi", "en"), 4000, 128)]
+    jobs += [("multi30k", ("en", "de"), 4000, 256), ("multi30k", ("en", "de"), 2000, 512)]
+    for corpus, languages, size, width in jobs:
         job = Job(setup, corpus, languages, size, shape(width))
         if setup.device != "cpu" and width == 512:  # The `iwslt` preset.
             job = Job(setup, corpus, languages, 29_000, shape(512, layers=6), 10_000, 4096)
-        for bf16 in dict.fromkeys([native_bf16, native_bf16 and number > 0]):
+        for bf16 in dict.fromkeys([native_bf16, native_bf16 and corpus == "alt"]):
             name = f"Training, {corpus}, width {width}, {'bf16' if bf16 else 'fp32'}"
             ours = job.ours("bpeatt", bf16)[0]
             share = ours * job.flops_per_target_token() / (peak := matrix_peak(setup.device, bf16))
