@@ -6,7 +6,7 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from hf_bpeatt.modeling.layers import dropout
 from hf_bpeatt.modeling.loss import projected_cross_entropy
-from hf_bpeatt.segmentation.vocabulary import CLOSE, EOS, OPEN, PAD, SEPARATOR
+from hf_bpeatt.segmentation.vocabulary import CLOSE, EOS, FIRST_BYTE, OPEN, PAD, SEPARATOR
 
 
 @pytest.fixture
@@ -100,8 +100,11 @@ def test_the_cache_and_the_padding_change_nothing(batch, tokenizer, beams):
     assert torch.equal(model.generate(on_the_left, **options), expected)
 
 
-def test_generate_never_emits_a_marker(batch, tokenizer):
-    model, markers = random_model(len(tokenizer)), torch.tensor([OPEN, SEPARATOR, CLOSE])
+def test_generate_never_emits_a_marker_or_a_line_break(batch, tokenizer):
+    model, markers = (
+        random_model(len(tokenizer)),
+        torch.tensor([OPEN, SEPARATOR, CLOSE, *(FIRST_BYTE + byte for byte in b"\n\r\v\f\x1c\x1d\x1e")]),
+    )
     bias = [[[marker], 100.0] for marker in markers.tolist()]
     generated = model.generate(batch["input_ids"], max_new_tokens=5, sequence_bias=bias, suppress_tokens=[20])
     assert not torch.isin(generated, markers).any()
@@ -136,6 +139,7 @@ def test_every_auto_class_loads_it(batch, tokenizer, tmp_path):
     assert AutoConfig.from_pretrained(tmp_path).normalize_before
     loaded = AutoModelForSeq2SeqLM.from_pretrained(tmp_path)
     assert torch.equal(loaded(**batch).logits, model(**batch).logits)
+    assert loaded.generate(batch["input_ids"][:1], suppress_tokens=[EOS]).shape[1] >= 1000
     assert loaded.num_parameters() == model.num_parameters()
     decoder_input_ids = model.prepare_decoder_input_ids_from_labels(batch["labels"])
     states = AutoModel.from_pretrained(tmp_path)(

@@ -8,8 +8,8 @@ from hf_bpeatt.sgmr import model as sgmr
 from hf_bpeatt.sgmr import run
 from hf_bpeatt.sgmr.model import SgmrConfig, SgmrForConditionalGeneration
 
-SIZE = 30
-SOURCES, TARGETS = [[10, 11, 12, 1], [13, 14, 1]], [[15, 16, 1], [17, 18, 19, 20, 1]]
+SIZE = 50
+SOURCES, TARGETS = [[10, 11, 12, 1], [13, 14, 1]], [[15, 21, 1], [22, 23, 24, 20, 1]]
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def model():
     torch.manual_seed(0)
     shape = SHAPE | {"encoder_layers": 2, "decoder_layers": 2}
     return (
-        SgmrForConditionalGeneration(SgmrConfig(vocab_size=SIZE, unigram_vocab_size=25, fusion_layers=0, **shape))
+        SgmrForConditionalGeneration(SgmrConfig(vocab_size=SIZE, unigram_vocab_size=45, fusion_layers=0, **shape))
         .double()
         .eval()
     )
@@ -84,7 +84,7 @@ def test_each_stream_decodes_alone(model, stream):
         "output_logits": True,
     }
     logits = torch.cat(model.generate(torch.tensor([one_row(SOURCES)]), max_length=9, **options).logits)
-    torch.testing.assert_close(logits[:, 6:], list(naive_logits(model))[stream][:, 6:].float())
+    torch.testing.assert_close(logits[:, 37:], list(naive_logits(model))[stream][:, 37:].float())
 
 
 def test_the_gate_closes_at_its_rate():

@@ -10,7 +10,8 @@ from .packing import Packing
 class Attention(nn.Module):
     def __init__(self, width: int, heads: int, dropout: float, layer_index: int = 0) -> None:
         super().__init__()
-        self.heads, self.dropout, self.layer_index = heads, dropout, layer_index
+        self.heads, self.head_width = heads, width // heads
+        self.dropout, self.layer_index = dropout, layer_index
         self.q_proj, self.k_proj, self.v_proj, self.out_proj = (nn.Linear(width, width) for _ in range(4))
 
     def forward(
@@ -41,16 +42,13 @@ class Attention(nn.Module):
 
     def _project(self, rows: Tensor, packing: Packing, *projections: nn.Module) -> tuple[Tensor, ...]:
         """Apply each projection, giving [batch, heads, length, head width] for each."""
-        if len(projections) == 1:
-            projected = projections[0](rows)
-        elif self.training and all(type(projection) is nn.Linear for projection in projections):
-            # One large product is faster. Wrapped layers, such as LoRA's, must be called instead.
+        # In training one large product is faster. Wrapped layers, such as LoRA's, must be called instead.
+        if self.training and len(projections) > 1 and all(type(projection) is nn.Linear for projection in projections):
             weight, bias = (torch.cat([getattr(p, name) for p in projections]) for name in ("weight", "bias"))
-            projected = nn.functional.linear(rows, weight, bias)
+            grids = packing.to_grid(nn.functional.linear(rows, weight, bias)).chunk(len(projections), dim=2)
         else:
-            projected = torch.cat([projection(rows) for projection in projections], dim=1)
-        grid = packing.to_grid(projected).unflatten(2, (len(projections), self.heads, -1))
-        return tuple(part.transpose(1, 2) for part in grid.unbind(2))
+            grids = tuple(packing.to_grid(projection(rows)) for projection in projections)
+        return tuple(grid.view(*grid.shape[:2], self.heads, self.head_width).transpose(1, 2) for grid in grids)
 
 
 def _attend(

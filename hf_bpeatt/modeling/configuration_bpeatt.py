@@ -40,6 +40,8 @@ class BpeattConfig(PreTrainedConfig):
     open_token_id: int | None = 3
     separator_token_id: int | None = 4
     close_token_id: int | None = 5
+    # Besides the markers, `generate` never emits these: padding, <unk>, and the bytes that break a line.
+    forbidden_token_ids: tuple[int, ...] | list[int] = (0, 2, 16, 17, 18, 19, 34, 35, 36)
 
     # What training saw, in pieces: the longest source, and target length over source length.
     longest_source: int = 256
@@ -73,6 +75,10 @@ class BpeattConfig(PreTrainedConfig):
     def marker_token_ids(self) -> list[int]:
         markers = (self.open_token_id, self.separator_token_id, self.close_token_id)
         return [marker for marker in markers if marker is not None]
+
+    @property
+    def never_generated_ids(self) -> list[int]:
+        return [*self.marker_token_ids, *self.forbidden_token_ids]
 
 
 BpeattConfig.register_for_auto_class()

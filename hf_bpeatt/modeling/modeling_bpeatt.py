@@ -155,6 +155,7 @@ class BpeattForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
         super().__init__(config)
         self.model = BpeattModel(config)
         self.lm_head = nn.Linear(config.d_model, config.vocab_size, bias=False)
+        self.generation_config.max_length = config.max_position_embeddings  # The stock limit is 20 tokens.
         self.post_init()
 
     @can_return_tuple
@@ -171,14 +172,14 @@ class BpeattForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
         output_hidden_states: bool | None = None,
         smoothing: float = 0.0,
         loss_only: bool = False,
-        forbid_markers: bool = False,
+        generating: bool = False,
         num_items_in_batch: Tensor | int | None = None,
         **kwargs: Any,
     ) -> BpeattLMOutput:
         """Marian's arguments, and three more.
 
         `smoothing` smooths the labels. `loss_only` skips padding and never builds the logits, which is much
-        faster. `forbid_markers`, which `generate` sets, takes the MGS markers out of the logits.
+        faster. `generating`, which `generate` sets, takes markers and line breaks out of the logits.
         """
         if labels is not None:
             if decoder_input_ids is None:
@@ -204,8 +205,8 @@ class BpeattForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
             )
         )
         logits = self.lm_head(outputs.pop("last_hidden_state"))
-        if forbid_markers:
-            logits[..., self.config.marker_token_ids] = -torch.inf
+        if generating:
+            logits[..., self.config.never_generated_ids] = -torch.inf
         if labels is not None:
             total = nn.functional.cross_entropy(
                 logits.flatten(0, 1).float(), labels.flatten(), label_smoothing=smoothing, reduction="sum"
@@ -229,7 +230,7 @@ class BpeattForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
 
     def prepare_inputs_for_generation(self, input_ids: Tensor, **kwargs: Any) -> dict[str, Any]:
         # Not through `suppress_tokens`, which a caller's own list would replace.
-        return super().prepare_inputs_for_generation(input_ids, **kwargs) | {"forbid_markers": True}
+        return super().prepare_inputs_for_generation(input_ids, **kwargs) | {"generating": True}
 
     def _reorder_cache(self, caches: EncoderDecoderCache, beams: Tensor) -> EncoderDecoderCache:
         # The beams of one sentence share its source, so that half of the cache never changes.

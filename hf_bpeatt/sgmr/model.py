@@ -105,7 +105,7 @@ class SgmrForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
             packing, caches = Packing(*decoder_input_ids.shape), kwargs.get(CACHE)
             states = packing.to_grid(self._decode(self.stream, decoder_input_ids, packing, encoded, caches))
             logits = states @ self.decoders[self.stream].embed_tokens.weight.T
-            logits[..., self.config.marker_token_ids] = -torch.inf
+            logits[..., self.config.never_generated_ids] = -torch.inf
             return Seq2SeqLMOutput(logits=logits, **{CACHE: caches})
 
         places, ids = split_streams(labels, labels != IGNORED, self.config)

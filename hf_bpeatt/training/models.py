@@ -9,12 +9,9 @@ from transformers.activations import ACT2FN
 from ..modeling.configuration_bpeatt import BpeattConfig
 from ..modeling.modeling_bpeatt import BpeattForConditionalGeneration
 from ..segmentation.tokenization_bpeatt import BpeattTokenizer
-from ..segmentation.vocabulary import EOS, FIRST_BYTE, PAD, UNK
+from ..segmentation.vocabulary import EOS, PAD
 from ..translation.loading import load_model
-from .examples import Examples
 from .settings import DROPOUTS, MODEL_SETTINGS, Recipe, Settings
-
-_NEVER_GENERATED = [PAD, UNK, *(FIRST_BYTE + byte for byte in b"\n\v\f\r\x1c\x1d\x1e")]
 
 
 def model_shape(settings: Settings) -> dict[str, Any]:
@@ -57,14 +54,7 @@ def generation_config(settings: Settings, config: BpeattConfig) -> GenerationCon
         pad_token_id=PAD,
         eos_token_id=EOS,
         max_length=config.max_position_embeddings,
-        suppress_tokens=_NEVER_GENERATED,
         num_beams=recipe.beam,
         # Stopping once `beam` hypotheses have ended is fairseq's rule, which the papers used.
         **({"length_penalty": recipe.length_penalty, "early_stopping": True} if recipe.beam > 1 else {}),
     )
-
-
-def record_lengths(config: BpeattConfig, examples: Examples) -> None:
-    """Translation uses these to split paragraphs and to stop a model that loops."""
-    config.longest_source = max(config.longest_source, int(examples.source_lengths.max()))
-    config.length_ratio = round(float(examples.target_lengths.sum() / examples.source_lengths.sum()), 2)

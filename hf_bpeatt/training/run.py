@@ -27,7 +27,7 @@ from .examples import tokenizer_digest
 from .given_segmentation import with_given_labels
 from .hardware import device_defaults
 from .inputs import Inputs
-from .models import initial_model, model_shape, record_lengths
+from .models import initial_model, model_shape
 from .output_folder import TRANSLATIONS, OutputFolder
 from .processes import alone, is_main_process
 from .publishing import create_repository, push_to_hub, write_model_card
@@ -113,7 +113,6 @@ class Run:
             processing_class=tokenizer,
             bleu_tokenizer=self.settings.group(Recipe).bleu_tokenizer,
         )
-        record_lengths(model.config, trainer.examples(pairs))
         precision = "bf16" if arguments.bf16 else "fp16" if arguments.fp16 else "fp32"
         log.info("Training %.1fM parameters on %s in %s", model.num_parameters() / 1e6, arguments.device, precision)
         trainer.train(arguments.resume_from_checkpoint or True)

@@ -115,6 +115,7 @@ class BpeattTrainer(Seq2SeqTrainer):
         )
         if resume_from_checkpoint:
             log.info("Resuming from %s", resume_from_checkpoint)
+        self._record_lengths()
         output = None
         if resume_from_checkpoint and self.budget.finished:
             self._load_from_checkpoint(resume_from_checkpoint)
@@ -126,6 +127,12 @@ class BpeattTrainer(Seq2SeqTrainer):
             raise KeyboardInterrupt(f"saved step {self.state.global_step}; the same command resumes from there")
         self._load_final_weights()
         return output
+
+    def _record_lengths(self) -> None:
+        """Translation uses these to split paragraphs and to stop a model that loops."""
+        config, examples = self.model.config, self.examples(self.train_dataset)
+        config.longest_source = max(config.longest_source, int(examples.source_lengths.max()))
+        config.length_ratio = round(float(examples.target_lengths.sum() / examples.source_lengths.sum()), 2)
 
     def _load_final_weights(self) -> None:
         self.accelerator.wait_for_everyone()

@@ -38,7 +38,7 @@ def model_spec(model: Any, source_embeddings: np.ndarray, positions: int) -> Tra
     spec.decoder.scale_embeddings = config.scale_embedding
     spec.decoder.embeddings.weight = spec.decoder.projection.weight = _array(model.lm_head.weight)
     bias = np.zeros(config.vocab_size, np.float32)
-    bias[[*config.marker_token_ids, *(model.generation_config.suppress_tokens or [])]] = _FORBIDDEN
+    bias[config.never_generated_ids] = _FORBIDDEN
     spec.decoder.projection.bias = bias
 
     spec.register_source_vocabulary([str(index) for index in range(len(source_embeddings))])

@@ -77,6 +77,12 @@ def best_time(work: Callable[[], object], repeats: int = 3) -> float:
     return min(once() for _ in range(repeats))
 
 
+def best_times(works: Sequence[Callable[[], object]], repeats: int = 3) -> list[float]:
+    """In turns, so that a slow spell of the machine falls on all."""
+    rounds = [[best_time(work, repeats=1) for work in works] for _ in range(repeats)]
+    return [min(times) for times in zip(*rounds, strict=True)]
+
+
 def report(work: str, ours: float, peers: Mapping[str, float], unit: str, note: str = "") -> None:
     """The ratio is against the best peer. More is better, except in seconds and MiB."""
     ratio = min(peers.values()) / ours if unit in ("s", "MiB") else ours / max(peers.values())

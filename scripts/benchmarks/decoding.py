@@ -1,6 +1,8 @@
 """Translation speed. Stock Marian and plain CTranslate2 run a trained BPE model of our model's size."""
 
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from sys import executable
 from typing import Any
@@ -14,7 +16,7 @@ from hf_bpeatt.evaluation.scores import Scorer
 from hf_bpeatt.translation.ctranslate2_spec import model_spec
 from hf_bpeatt.translation.loading import load_model, load_tokenizer
 
-from .common import BPEATT, Setup, best_time, report, run, shape
+from .common import BPEATT, Setup, best_time, best_times, report, run, shape
 
 
 def trained(setup: Setup, method: str) -> Path:
@@ -44,15 +46,15 @@ def as_marian(model: Any) -> Any:
     return marian.to(model.device).eval()
 
 
-def generate(model: Any, tokenizer: Any, lines: list[str], batch_size: int) -> None:
+def generate(model: Any, tokenizer: Any, lines: list[str], batch_size: int, **lengths: int) -> None:
     lines = sorted(lines, key=len)
     for start in range(0, len(lines), batch_size):
         inputs = tokenizer(lines[start : start + batch_size], padding=True, return_tensors="pt").to(model.device)
-        model.generate(**inputs, num_beams=5, max_length=100)
+        model.generate(**inputs, num_beams=5, **lengths or {"max_length": 100})
 
 
-def plain_ctranslate2(model: Any, tokenizer: Any, lines: list[str]) -> float:
-    """Seconds to tokenize, translate and decode, with the model already converted and loaded."""
+def plain_ctranslate2(model: Any, tokenizer: Any, lines: list[str]) -> Callable[[], None]:
+    """Work that tokenizes, translates and decodes, with the model already converted and loaded."""
     embeddings = (model.lm_head.weight * model.model.encoder.embed_scale).detach().cpu().numpy()
     threads = torch.get_num_threads() if model.device.type == "cpu" else 1
     with tempfile.TemporaryDirectory() as folder:
@@ -70,7 +72,7 @@ def plain_ctranslate2(model: Any, tokenizer: Any, lines: list[str]) -> float:
         )
         tokenizer.batch_decode([list(map(int, result.hypotheses[0])) for result in results])
 
-    return best_time(translate, repeats=1)
+    return translate
 
 
 def decoding(setup: Setup) -> None:
@@ -80,12 +82,13 @@ def decoding(setup: Setup) -> None:
     held_out, references = (setup.lines(f"multi30k/val.{code}", f"multi30k/test.{code}") for code in ("en", "de"))
     lines = list(dict.fromkeys(held_out + setup.lines("multi30k/train.en")))[: int(10_000 * setup.scale)]
 
-    def rate(runner: Any, with_tokenizer: Any, texts: list[str], batch_size: int, repeats: int = 1) -> float:
-        return len(texts) / best_time(lambda: generate(runner, with_tokenizer, texts, batch_size), repeats)
-
-    for name, texts, batch_size in [("one sentence at a time", lines[:50], 1), ("32 at a time", lines[:500], 32)]:
-        ours, theirs = rate(model, tokenizer, texts, batch_size, 2), rate(marian, bpe_tokenizer, texts, batch_size, 2)
-        report(f"`generate`, beam 5, {name}", ours, {"Marian": theirs}, "lines/s")
+    for name, texts, batch_size in [("one sentence at a time", lines[:30], 1), ("32 at a time", lines[:320], 32)]:
+        # Two sets of weights would stop at different lengths, so both write 20 pieces.
+        work = {"lines": texts, "batch_size": batch_size, "min_length": 21, "max_length": 21}
+        times = best_times(
+            [partial(generate, model, tokenizer, **work), partial(generate, marian, bpe_tokenizer, **work)]
+        )
+        report(f"`generate`, beam 5, {name}", len(texts) / times[0], {"Marian": len(texts) / times[1]}, "lines/s")
 
     loading = "import sys; from transformers import AutoTokenizer, MarianMTModel as M; M.from_pretrained(sys.argv[1])"
     marian.save_pretrained(setup.work / "marian")
@@ -99,7 +102,7 @@ def decoding(setup: Setup) -> None:
     )
 
     # Stock Marian is timed on a fifth of the lines, which takes long enough.
-    stock = len(lines) / (stock_start + len(lines) / rate(marian, bpe_tokenizer, lines[::5], 64))
+    stock = len(lines) / (stock_start + 5 * best_time(partial(generate, marian, bpe_tokenizer, lines[::5], 64), 1))
     command = [*BPEATT, "translate", folder, *one_line, "-i", setup.write("lines", lines), "--engine", "ctranslate2"]
     report(
         f"`bpeatt translate --engine ctranslate2`, {len(lines):,} lines",
@@ -120,11 +123,11 @@ def decoding(setup: Setup) -> None:
     by_torch, by_exact, by_lossy = (each.translate(held_out) for each in (translator(), exact, lossy))
     note = f"fp32 equals torch on {sum(map(str.__eq__, by_torch, by_exact)) / len(held_out):.1%}; "
     note += f"BLEU {scorer(by_exact)['bleu']:.2f} becomes {scorer(by_lossy)['bleu']:.2f}"
-    ours = len(lines) / best_time(lambda: lossy.translate(lines), repeats=1)
+    times = best_times([partial(lossy.translate, lines), plain_ctranslate2(bpe_model, bpe_tokenizer, lines)], repeats=2)
     report(
         "CTranslate2 with int8 and the shortlist",
-        ours,
-        {"plain fp32": len(lines) / plain_ctranslate2(bpe_model, bpe_tokenizer, lines)},
+        len(lines) / times[0],
+        {"plain fp32": len(lines) / times[1]},
         "lines/s",
         note,
     )

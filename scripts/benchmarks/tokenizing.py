@@ -11,7 +11,7 @@ from transformers import PreTrainedTokenizerFast
 
 import hf_bpeatt
 
-from .common import BPEATT, Setup, best_time, report, run
+from .common import BPEATT, Setup, best_time, best_times, report, run
 
 VOCAB_SIZE = 8000
 _ALL_TEXT = ("multi30k/train.*", "alt/train.en", "wmt/*.en", "wmt/*.de")
@@ -32,7 +32,7 @@ def tokenizers(setup: Setup) -> None:
     news = setup.lines("wmt/newstest2014.en")
     for name, texts, repeats in [("all text", lines, 3), ("newstest2014", news, 9), ("32 sentences", news[:32], 200)]:
         words = sum(len(text.split()) for text in texts)
-        times = [best_time(partial(encode, texts), repeats) for encode in (ours, cold_peer)]
+        times = best_times([partial(encode, texts) for encode in (ours, cold_peer)], repeats)
         report(
             f"`tokenizer(texts)`, MGS, {name}, {words:,} words",
             words / times[0],
