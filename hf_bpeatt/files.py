@@ -80,7 +80,6 @@ def staged(path: str | Path) -> Iterator[Path]:
 def open_output(path: str | Path | None) -> Iterator[IO[str]]:
     """A UTF-8 text file that appears only when it is complete, or standard output."""
     if path is None:
-        sys.stdout.reconfigure(encoding="utf-8", newline="\n")  # type: ignore[union-attr]
         yield sys.stdout
         return
     is_device = os.path.exists(path) and not os.path.isfile(path)  # Such as /dev/null, which must not be replaced.

@@ -41,8 +41,8 @@ def lines(rows):
     return "".join(row + "\n" for row in rows)
 
 
-def as_csv(rows, delimiter=","):
-    csv.writer(buffer := io.StringIO(), delimiter=delimiter, lineterminator="\n").writerows(rows)
+def as_csv(rows, delimiter=",", **options):
+    csv.writer(buffer := io.StringIO(), delimiter=delimiter, lineterminator="\n", **options).writerows(rows)
     return buffer.getvalue()
 
 
@@ -54,6 +54,7 @@ FORMATS = {
     "gzip": {"train.de.gz": lines(GERMAN), "train.en.gz": lines(ENGLISH)},
     "tsv": {"train.tsv": lines(map("\t".join, PAIRS))},
     "tsv with header": {"train.tsv": lines(["id\tEN\tDe", *(f"1\t{en}\t{de}" for de, en in PAIRS)])},
+    "tsv with everything quoted": {"train.tsv": as_csv([("de", "en"), *PAIRS], "\t", quoting=csv.QUOTE_ALL)},
     "csv": {"train.csv": as_csv([("Source", "Target"), *PAIRS])},
     "semicolon csv with a title": {"train.csv": as_csv([("My corpus", ""), (), ("German", "English"), *PAIRS], ";")},
     "flat jsonl": {"train.jsonl": lines(json.dumps({"en": en, "de": de or None}) for de, en in PAIRS)},

@@ -81,6 +81,8 @@ def _read_delimited(path: Path, languages: Pair, encoding: str, is_csv: bool) ->
     if not any(line.strip() for line in head):
         return
     skipped, delimiter, width, (source, target) = _find_header(head, path, languages, is_csv)
+    # In a TSV a quote is text, unless the header itself is quoted, as R and some exports write it.
+    is_csv |= skipped > 0 and head[skipped - 1].startswith('"')
     body = chain(head[skipped:], lines)
     rows: Any = csv.reader((line + "\n" for line in body), delimiter=delimiter, strict=True) if is_csv else None
     number = skipped

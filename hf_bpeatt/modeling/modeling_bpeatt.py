@@ -217,9 +217,9 @@ class BpeattForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
     def _summed_loss(
         self, input_ids: Any, attention_mask: Tensor | None, decoder_input_ids: Tensor, labels: Tensor, smoothing: float
     ) -> Tensor:
-        memory, _ = self.model.encoder.encode(input_ids, attention_mask, need_weights=False)
-        # Nothing after a sentence's last label can affect the loss.
+        # Nothing after a sentence's last label can affect the loss. Packing waits for a GPU, so it comes first.
         packing = Packing.of((labels != IGNORED).flip(1).cumsum(1).flip(1) > 0)
+        memory, _ = self.model.encoder.encode(input_ids, attention_mask, need_weights=False)
         states = self.model.decoder(decoder_input_ids, packing, memory, None, None, need_weights=False)
         targets = nn.functional.pad(packing.real(packing.to_rows(labels)), (0, packing.filler), value=IGNORED)
         return projected_cross_entropy(states.rows, self.lm_head.weight, targets, smoothing)
