@@ -3,23 +3,30 @@
 import re
 from collections.abc import Sequence
 
-NAMES = {
-    "bn": "bengali", "cs": "czech", "de": "german", "en": "english", "es": "spanish", "fi": "finnish",
-    "fil": "filipino", "fr": "french", "hu": "hungarian", "id": "indonesian", "it": "italian", "ja": "japanese",
-    "km": "khmer", "ko": "korean", "lo": "lao", "ms": "malay", "my": "burmese", "nl": "dutch", "pl": "polish",
-    "pt": "portuguese", "ro": "romanian", "ru": "russian", "th": "thai", "tr": "turkish", "vi": "vietnamese",
-    "zh": "chinese",
+# Each code's English name, then its three-letter codes.
+_OTHER_NAMES = {
+    "bn": "bengali ben", "cs": "czech ces cze", "de": "german deu ger", "en": "english eng", "es": "spanish spa",
+    "fi": "finnish fin", "fil": "filipino", "fr": "french fra fre", "hu": "hungarian hun", "id": "indonesian ind",
+    "it": "italian ita", "ja": "japanese jpn", "km": "khmer khm", "ko": "korean kor", "lo": "lao", "ms": "malay msa",
+    "my": "burmese mya", "nl": "dutch nld", "pl": "polish pol", "pt": "portuguese por", "ro": "romanian ron",
+    "ru": "russian rus", "th": "thai tha", "tr": "turkish tur", "vi": "vietnamese vie", "zh": "chinese zho",
 }  # fmt: skip
+CODES = {name: code for code, names in _OTHER_NAMES.items() for name in [code, *names.split()]}
 
 # sacrebleu's default tokenizer finds no words in these.
 _BLEU_TOKENIZERS = {"zh": "zh", "ja": "ja-mecab", "th": "char", "lo": "char", "km": "char", "my": "char"}
-_THREE_LETTER_CODES = {"zho": "zh", "jpn": "ja", "tha": "th", "lao": "lo", "khm": "km", "mya": "my"}
 
 
 def base_code(language: str | None) -> str:
     """`zh` for `zh-CN`, `zho` or `Chinese`."""
     first = re.split("[-_]", (language or "").lower())[0]
-    return (_THREE_LETTER_CODES | {name: code for code, name in NAMES.items()}).get(first, first)
+    return CODES.get(first, first)
+
+
+def names_of(language: str) -> list[str]:
+    """What a column in this language may be called, in lower case."""
+    written = language.lower().replace("_", "-")
+    return [written, *(name for name, code in CODES.items() if code == CODES.get(written) and name != written)]
 
 
 def bleu_tokenizer(language: str | None) -> str:

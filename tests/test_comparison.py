@@ -8,7 +8,9 @@ import sacrebleu
 import yaml
 from helpers import ROOT, TOY, flags, read_lines, record_of, write_corpus, write_lines
 
+from hf_bpeatt.comparison.results import _scores
 from hf_bpeatt.comparison.tables import as_latex, as_markdown
+from hf_bpeatt.evaluation.scores import Scorer
 from hf_bpeatt.training.methods import METHODS
 
 HOSTILE = "<script>alert(1)</script> & $x_1$ 100%"
@@ -143,3 +145,17 @@ def test_a_papers_config_runs_at_toy_scale(bpeatt, corpus, tmp_path, monkeypatch
     results = json.loads((tmp_path / "out/results.json").read_text())
     assert len(results["systems"]) == len(saved["methods"]) * (saved.get("vary", "").count(",") + 1)
     assert (tmp_path / "out/charts/sweep.svg").exists() == ("vary" in saved)
+
+
+def test_systems_cannot_differ_in_their_data(bpeatt, corpus, tmp_path):
+    with pytest.raises(ValueError, match="same lowercase"):
+        compare(bpeatt, corpus, tmp_path, "bpe,bpe:lowercase=yes")
+
+
+def test_a_sign_test_that_points_the_other_way_earns_no_mark():
+    short, long = "a b c d e f", " ".join(map(str, range(200)))
+    outputs = {"baseline": [[short] * 20 + ["x " * 200]], "system": [["a b c d e x"] * 20 + [long]]}
+    scores = _scores(Scorer([[short] * 20 + [long]]), outputs, "sign")
+    assert scores["system"]["bleu"] > scores["baseline"]["bleu"]
+    assert scores["system"]["seeds"][0]["sign_test"]["p_value"] < 0.001
+    assert scores["system"]["p_value"] == 1

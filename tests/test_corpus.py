@@ -55,6 +55,8 @@ FORMATS = {
     "tsv": {"train.tsv": lines(map("\t".join, PAIRS))},
     "tsv with header": {"train.tsv": lines(["id\tEN\tDe", *(f"1\t{en}\t{de}" for de, en in PAIRS)])},
     "tsv with everything quoted": {"train.tsv": as_csv([("de", "en"), *PAIRS], "\t", quoting=csv.QUOTE_ALL)},
+    "tsv with longer names": {"train.tsv": lines(["eng_text\tdeu_text", *(f"{en}\t{de}" for de, en in PAIRS)])},
+    "tsv named for the reverse": {"train.en-de.tsv": lines(f"{en}\t{de}" for de, en in PAIRS)},
     "csv": {"train.csv": as_csv([("Source", "Target"), *PAIRS])},
     "semicolon csv with a title": {"train.csv": as_csv([("My corpus", ""), (), ("German", "English"), *PAIRS], ";")},
     "flat jsonl": {"train.jsonl": lines(json.dumps({"en": en, "de": de or None}) for de, en in PAIRS)},
@@ -145,6 +147,8 @@ def test_several_test_sets_keep_their_names(tmp_path):
         ({"train.csv": 'de,en\n"Ja,Yes\nNein,No\n'}, "line 2: unexpected end of data"),
         ({"train.jsonl": '{"de": "a", "en": "b"}\n{"de": "a"}\n'}, "record 2: found 'de'"),
         ({"train.jsonl": '{"de": "a", "en": "b"}\n{"de": \n'}, "line 2: invalid JSON"),
+        ({"train.en-fr.tsv": "a\tb\n"}, "named for en-fr, not de-en"),
+        ({"train.jsonl": '{"de": "a", "en": "b"}\n{"de": "\\ud83d", "en": "b"}'}, "record 2: half of a surrogate"),
         ({"train.parquet": "text"}, "not a readable Parquet file"),
     ],
 )
@@ -178,3 +182,14 @@ def test_a_missing_dev_split_is_held_out(caplog):
         corpus = with_validation(load_corpus(Dataset.from_dict({"de": numbers, "en": numbers}), "de", "en"))
     assert "holding out 10 of the 200" in caplog.text
     assert sorted([*corpus["train"]["source"], *corpus["validation"]["source"]]) == sorted(numbers)
+
+
+def test_an_option_settles_an_ambiguous_folder_and_unused_files_are_named(tmp_path, caplog):
+    stems = ("train", "train.bpe", "newsdev2017")
+    write(tmp_path, {f"{stem}.{language}": stem for stem in stems for language in ("de", "en")} | {"test2016.en": "x"})
+    corpus = load_corpus(tmp_path, "de", "en", train=[tmp_path / "train.de", tmp_path / "train.en"])
+    assert {name: pairs["source"][0] for name, pairs in corpus.items()} == {
+        "train": "train",
+        "validation": "newsdev2017",
+    }
+    assert "Not using test2016.en" in caplog.text

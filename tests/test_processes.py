@@ -127,3 +127,14 @@ def test_two_processes_share_one_clock(corpus, tmp_path):
     ]
     succeed([*two_processes(), *arguments], timeout=300)
     assert record_of(tmp_path)["steps"] > 0
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_to_the_whole_job_saves_first(corpus, tmp_path, number):
+    arguments = train_arguments(corpus, tmp_path, max_steps=10**6, eval_steps=30, dataloader_num_workers=2)
+    with subprocess.Popen([*BPEATT, *arguments], stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+        wait_for(process, lambda: steps_with(tmp_path, "budget.json"))
+        os.killpg(process.pid, number)
+        message = process.communicate(timeout=120)[1]
+    assert process.returncode == 130, message
+    assert f"saved step {max(steps_with(tmp_path, 'budget.json'))};" in message

@@ -143,3 +143,14 @@ def test_one_line_gives_the_training_set_alone_fresh_draws(toy_model, demo, tmp_
         sorted(tokenizer.batch_decode(epoch, skip_special_tokens=True)) == sorted(pairs["source"]) for epoch in epochs
     )
     assert evaluated == sorted(map(tuple, tokenizer(pairs["source"]).input_ids))
+
+
+def test_fresh_draws_keep_a_fixed_width(toy_model, demo, tmp_path):
+    model, tokenizer = load(toy_model("bpe-dropout"))
+    pairs = demo["train"][:8]
+    full_rows = Dataset.from_dict(
+        dict(tokenizer(pairs["source"], text_target=pairs["target"], truncation=True, max_length=6))
+    )
+    trainer = stock_trainer(model, tokenizer, full_rows, tmp_path)
+    hf_bpeatt.resample_each_epoch(trainer)
+    assert {len(trainer.train_dataset[row][column]) for row in range(8) for column in full_rows.column_names} == {6}

@@ -188,3 +188,9 @@ def test_an_alphabet_larger_than_the_vocabulary_falls_back_to_bytes():
     assert len(learned.vocabulary.pieces) <= 100
     assert learned.scheme.dictionary_breaks
     assert learned.batch_decode(learned(lines).input_ids, skip_special_tokens=True) == lines
+
+
+def test_added_tokens_match_when_text_is_lower_cased(tokenizer):
+    lowering = tokenizer.with_settings(lowercase=True)
+    lowering.add_tokens(["<DE>"])
+    assert len(tokenizer) in lowering("<DE> die").input_ids

@@ -256,7 +256,7 @@ def test_logging_goes_through_report_to(corpus, tmp_path):
 
 def test_muon_equals_torchs(tmp_path):
     ours, theirs = (random_model(40).float() for _ in range(2))
-    arguments = BpeattTrainingArguments(str(tmp_path), muon_learning_rate=0.02, weight_decay=0.1)
+    arguments = BpeattTrainingArguments(str(tmp_path), learning_rate=0.005, muon_factor=4, weight_decay=0.1)
     matrices = {
         name: weights for name, weights in theirs.named_parameters() if weights.ndim == 2 and ".layers." in name
     }
@@ -275,3 +275,42 @@ def test_a_budget_or_a_size_replaces_the_presets(preset):
     values = Settings.resolve({"preset": preset, "minutes": "5", "merges": 99, "learning-rate": "3e-4"}).values
     assert (values["minutes"], values["learning_rate"], values.get("vocab_size")) == (5, 3e-4, None)
     assert values["num_train_epochs"] > PRESETS[preset]["num_train_epochs"]
+
+
+def test_muon_skips_an_fp16_overflow(tmp_path):
+    model, scaler = random_model(40).float(), torch.amp.GradScaler("cpu")
+    optimizer = MuonAdamW(model, BpeattTrainingArguments(str(tmp_path), muon_factor=4))
+    scaler.scale(sum(weights.sum() for weights in model.parameters()) * 1e38).backward()
+    scaler.step(optimizer)
+    torch.testing.assert_close(model.state_dict(), random_model(40).float().state_dict())
+
+
+def test_naming_an_optimiser_turns_muon_off():
+    assert "muon_factor" not in Settings.resolve({"preset": "tiny", "optim": "adafactor"}).values
+
+
+def test_fine_tuning_obeys_the_learning_rate_and_keeps_the_search(toy_model, corpus, tmp_path):
+    start = toy_model("bpeatt")
+    hf_bpeatt.train(
+        corpus, "de", "en", tmp_path, init_from=start, preset="tiny", max_steps=3, learning_rate=1e-9, bf16=False
+    )
+    assert_same_weights(start, tmp_path, atol=1e-7, rtol=0)
+    assert record_of(tmp_path)["settings"]["beam"] == TOY["beam"]
+
+
+def test_overwriting_spares_what_a_run_starts_from_and_other_programs_files(bpeatt, corpus, tmp_path, interrupt_at):
+    interrupt_at(2)
+    with pytest.raises(KeyboardInterrupt):
+        bpeatt(*train_arguments(corpus, tmp_path))
+    with pytest.raises(ValueError, match="would delete"):
+        hf_bpeatt.train(corpus, "de", "en", tmp_path, overwrite=True, init_from=tmp_path / "checkpoints/checkpoint-2")
+    (tmp_path / "checkpoints/run.json").unlink()
+    with pytest.raises(ValueError, match="another program's files"):
+        bpeatt(*train_arguments(corpus, tmp_path), "--overwrite")
+    assert list(sealed_checkpoints(tmp_path / "checkpoints")) == [2]
+
+
+def test_a_new_run_does_not_mix_with_an_old_ones_checkpoints(make_trainer):
+    make_trainer(max_steps=2).train()
+    with pytest.raises(ValueError, match="holds checkpoints"):
+        make_trainer(max_steps=1).train()

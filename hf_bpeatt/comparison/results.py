@@ -115,6 +115,8 @@ def _scores(scorer: Scorer, outputs: Mapping[str, list[list[str]]], significance
             results[system] |= {metric: fmean(values), f"{metric}_spread": stdev(values) if len(values) > 1 else None}
         if number:
             signs = {np.sign(scores[number]["bleu"] - scores[0]["bleu"]) for scores in by_seed}
+            if significance == "sign":  # It counts sentences, which may point the other way.
+                signs |= {np.sign(seed["sign_test"]["better"] - seed["sign_test"]["worse"]) for seed in seeds}
             tested = [seed["sign_test"] if significance == "sign" else seed["bootstrap"]["bleu"] for seed in seeds]
             results[system]["p_value"] = max(test["p_value"] for test in tested) if len(signs) == 1 else 1.0
     return results

@@ -18,6 +18,9 @@ from ..runs import plan_run
 from ..training.inputs import Inputs
 from ..training.settings import Settings, checked
 
+# These decide the data or the scoring.
+_SAME_FOR_ALL = {"lowercase", "pretokenized", "max_words", "max_ratio", "bleu_tokenizer", "seed", "method"}
+
 
 @dataclass(frozen=True, eq=False)
 class System:
@@ -40,7 +43,10 @@ def parse_systems(names: Sequence[str], inputs: Inputs, shared: Mapping[str, Any
             change.replace("-", "_", change.partition("=")[0].count("-")).partition("=")[::2] for change in changes
         )
         files = {key: own.pop(key) for key in ("target_segmentation", "tokenizer") if key in own}
-        settings = {**shared, "method": method, **checked(own, f"{name}: ")}
+        own = checked(own, f"{name}: ")
+        if unfair := own.keys() & _SAME_FOR_ALL:
+            raise ValueError(f"{name}: every system must have the same {min(unfair)}; give it as an option of its own")
+        settings = {**shared, "method": method, **own}
         Settings.resolve(settings)  # Refuse a bad system before any is trained.
         systems.append(System(name, replace(inputs, **files), settings))
     return systems

@@ -5,11 +5,16 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
+from ..progress import log
 from .lines import Pair, suffix
 from .splits import TEST, TRAIN, VALIDATION, Reading, Split
 from .tables import TABLE_SUFFIXES
 
-_SPLIT_WORDS = {TRAIN: "train|training", VALIDATION: "dev|val|valid|validation|devel", TEST: "test|tst|newstest"}
+_SPLIT_WORDS = {
+    TRAIN: "train|training",
+    VALIDATION: "dev|val|valid|validation|devel|newsdev",
+    TEST: "test|tst|newstest|devtest",
+}
 _ROLE_NAMES = ("src|source", "tgt|trg|target")
 _WRAPPING = re.compile(r"(\.(txt|sgml?|xml))?(\.gz)?$")
 _SHARD = re.compile(r"-\d{5}-of-\d{5}$")
@@ -27,6 +32,11 @@ def find_splits(folder: Path, reading: Reading) -> dict[str, Split]:
     if TRAIN not in found and len(unnamed) == 1:
         found[TRAIN] = {unnamed[0]: by_stem[unnamed[0]]}
 
+    used = {path for stems in found.values() for paths in stems.values() for path in paths}
+    endings = tuple(f".{language}".lower() for language in reading.languages)
+    if skipped := [path.name for path in files if path not in used and path.name.lower().endswith(endings)]:
+        log.warning("Not using %s: each lacks its other side, or a split's name", ", ".join(skipped))
+
     splits = {}
     for split, stems in found.items():
         parts = {stem: _complete(paths, reading) for stem, paths in stems.items()}
@@ -36,7 +46,9 @@ def find_splits(folder: Path, reading: Reading) -> dict[str, Split]:
             splits |= parts
         else:
             option = "--train" if split == TRAIN else "--dev"
-            raise ValueError(f"{folder} has several {split} sets ({', '.join(stems)}); name one with {option}")
+            splits[split] = Split.faulty(
+                f"{folder} has several {split} sets ({', '.join(stems)}); name one with {option}"
+            )
     return splits
 
 
@@ -80,5 +92,7 @@ def _complete(paths: list[Path], reading: Reading) -> Split:
     if missing := [path for path in paths if not path.exists()]:
         present = next(path for path in paths if path.exists())
         others = ", ".join(sorted(path.name for path in present.parent.glob(f"{missing[0].stem}*")))
-        raise ValueError(f"{missing[0]} is missing (found {others or present.name}); add it, or check --src and --tgt")
+        return Split.faulty(
+            f"{missing[0]} is missing (found {others or present.name}); add it, or check --src and --tgt"
+        )
     return Split.of_files(paths, reading)

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
+from typing import NoReturn
 
 import pyarrow as pa
 from datasets import Dataset
 
-from ..progress import progress_bar
+from ..progress import log, progress_bar
 from .cache import PAIRS, ROWS_PER_BATCH, cached, file_digest
 from .lines import Pair, read_aligned
 from .tables import read_records, read_table
@@ -56,6 +57,15 @@ class Split:
         return cls(origin, lambda: (dataset._fingerprint, languages), pairs)
 
     @classmethod
+    def faulty(cls, message: str) -> "Split":
+        """Fails only when it is loaded, since an option may replace it."""
+
+        def fail() -> NoReturn:
+            raise ValueError(message)
+
+        return cls(message, fail, fail)
+
+    @classmethod
     def joined(cls, parts: Sequence["Split"]) -> "Split":
         return cls(
             ", ".join(part.origin for part in parts),
@@ -77,13 +87,26 @@ class Split:
             return unicodedata.normalize("NFC", text.lower() if reading.lowercase else text)
 
         def make() -> Iterator[pa.Table]:
-            pairs = iter(self.pairs())
+            pairs, done = iter(self.pairs()), 0
             with progress_bar("Reading", unit=" lines", unit_scale=True) as bar:
                 while batch := list(islice(pairs, ROWS_PER_BATCH)):
-                    yield pa.table([list(map(tidy, side)) for side in zip(*batch, strict=True)], schema=PAIRS)
+                    sides = [list(map(tidy, side)) for side in zip(*batch, strict=True)]
+                    try:
+                        yield pa.table(sides, schema=PAIRS)
+                    except UnicodeEncodeError as error:
+                        number = (
+                            done
+                            + 1
+                            + next(row for row, pair in enumerate(zip(*sides, strict=True)) if error.object in pair)
+                        )
+                        raise ValueError(
+                            f"{self.origin}, record {number}: half of a surrogate pair is not text; remove it"
+                        ) from None
+                    done += len(batch)
                     bar.update(len(batch))
 
         dataset = cached(("split", self.key(), reading), PAIRS, make)
         if not len(dataset):
             raise ValueError(f"{self.origin}: no sentence pairs; add some, or remove this split")
+        log.info("Read %s pairs from %s", f"{len(dataset):,}", self.origin)
         return dataset

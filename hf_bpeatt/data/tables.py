@@ -12,13 +12,16 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from ..files import read_lines
-from ..languages import NAMES
+from ..languages import CODES, names_of
+from ..progress import log
 from .lines import Pair, suffix
 
 TABLE_SUFFIXES = (".tsv", ".csv", ".jsonl", ".ndjson", ".json", ".parquet")
-_ROLE_NAMES = [("source", "target"), ("src", "tgt"), ("src", "trg")]
+_ROLE_NAMES = [["source", "src"], ["target", "tgt", "trg"]]
+_COLUMN_FORM = re.compile(r"[\w.-]*\*[\w.-]*( text| sentence)?")  # with * for the side's name
 _HEADER_WITHIN = 10  # lines, which leaves room for a title
-_LANGUAGE_NAME = re.compile("|".join([*NAMES, *NAMES.values(), "source", "target"]), re.IGNORECASE)
+_SIDE_NAME = re.compile(rf"({'|'.join([*CODES, 'source', 'target'])})([_.-]\w+)?", re.IGNORECASE)
+_PAIR_IN_NAME = re.compile(rf"(?<![a-z])({'|'.join(CODES)})-({'|'.join(CODES)})(?![a-z])")
 
 
 def read_table(path: Path, languages: Pair, encoding: str) -> Iterator[Pair]:
@@ -55,13 +58,14 @@ def read_records(records: Iterable[Any], languages: Pair, origin: object) -> Ite
 
 
 def _find_columns(header: Sequence[str], languages: Pair) -> tuple[int, int] | None:
-    def plain(name: str) -> str:
-        return name.strip().lower().replace("_", "-")
-
-    names, codes = [plain(name) for name in header], [plain(language) for language in languages]
-    for source, target in [codes, [NAMES.get(code, code) for code in codes], *_ROLE_NAMES]:
-        if names.count(source) == names.count(target) == 1:
-            return names.index(source), names.index(target)
+    """The two columns named for the sides: `de` and `en`, or else the likes of `de_text` and `en_text`."""
+    names = [name.strip().lower().replace("_", "-") for name in header]
+    for sides in ([names_of(language) for language in languages], _ROLE_NAMES):
+        patterns = [re.compile(rf"\b({'|'.join(map(re.escape, side))})\b") for side in sides]
+        sources, targets = ([pattern.sub("*", name, count=1) for name in names] for pattern in patterns)
+        for form in sorted(filter(_COLUMN_FORM.fullmatch, sources), key=len):
+            if sources.count(form) == targets.count(form) == 1 and form not in names:
+                return sources.index(form), targets.index(form)
     return None
 
 
@@ -118,10 +122,14 @@ def _find_header(head: list[str], path: Path, languages: Pair, is_csv: bool) -> 
         raise ValueError(
             f"{path}, line {number}: no tab in this line; remove a title row, or add a header row under it"
         )
-    if is_csv or len(first) != 2 or any(_LANGUAGE_NAME.fullmatch(cell.strip()) for cell in first):
+    if is_csv or len(first) != 2 or any(_SIDE_NAME.fullmatch(cell.strip()) for cell in first):
         raise _missing_language(f"{path}, header in line {number}", first, languages)
-    # Two columns without a header are source and target, unless the file's name gives the other order.
-    return 0, "\t", 2, (1, 0) if names_pair(path, languages[::-1]) else (0, 1)
+    # Two columns without a header are source and target, unless the file's name says otherwise.
+    is_reversed = names_pair(path, languages[::-1])
+    if not is_reversed and not names_pair(path, languages) and (pair := _PAIR_IN_NAME.search(path.name.lower())):
+        raise ValueError(f"{path} is named for {pair[0]}, not {'-'.join(languages)}; add a header row, or rename it")
+    log.info("%s has no header: reading its columns as %s, then %s", path, *languages[:: -1 if is_reversed else 1])
+    return 0, "\t", 2, (1, 0) if is_reversed else (0, 1)
 
 
 def _json_records(path: Path, encoding: str) -> Iterator[Any]:

@@ -111,7 +111,7 @@ class BpeattModel(BpeattPreTrainedModel):
                 *self.encoder.encode(input_ids, attention_mask, attentions), attentions, hidden_states
             )
         else:
-            encoded = encoder_outputs
+            encoded = BpeattEncoderOutput(encoder_outputs[0]) if isinstance(encoder_outputs, tuple) else encoder_outputs
         kept = _source_mask(encoded, attention_mask)
         packing = Packing(*decoder_input_ids.shape)
         memory = _memory(encoded.last_hidden_state, kept, caches)

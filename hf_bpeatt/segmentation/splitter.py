@@ -41,8 +41,12 @@ class Splitter:
 
     def words(self, texts: Sequence[str], added: Mapping[str, int] | None = None) -> Words:
         scheme = self.scheme
-        texts = [unicodedata.normalize("NFC", text.lower() if scheme.lowercase else text) for text in texts]
-        return self.vocabulary.spell(texts, scheme.pretokenized, scheme.dictionary_breaks, added or {})
+
+        def normalize(text: str) -> str:
+            return unicodedata.normalize("NFC", text.lower() if scheme.lowercase else text)
+
+        added = {normalize(token): index for token, index in (added or {}).items()}
+        return self.vocabulary.spell(list(map(normalize, texts)), scheme.pretokenized, scheme.dictionary_breaks, added)
 
     def split(
         self, words: Words, side: Side, seeds: np.ndarray | None = None, source: Words | None = None

@@ -17,8 +17,8 @@ class BpeattTrainingArguments(Seq2SeqTrainingArguments):
     average_checkpoints: int = 1
     # Besides each validation, save a checkpoint this often.
     save_minutes: float = 10.0
-    # Update the layers' matrices with Muon at this rate, and only the other weights with AdamW.
-    muon_learning_rate: float | None = None
+    # Unless 0, Muon updates the layers' matrices at this multiple of the learning rate, and AdamW only the rest.
+    muon_factor: float = 0.0
 
     adam_beta2: float = 0.98
     label_smoothing_factor: float = 0.1
@@ -29,6 +29,11 @@ class BpeattTrainingArguments(Seq2SeqTrainingArguments):
     logging_nan_inf_filter: bool = False
     ddp_find_unused_parameters: bool | None = False
     ddp_timeout: int = 4 * 3600  # The other processes wait while the first learns the tokenizer.
+
+    @property
+    def n_gpu(self) -> int:
+        """Several GPUs need a launcher, with a process for each: DataParallel cannot divide a packed batch well."""
+        return min(super().n_gpu, 1)
 
     def __post_init__(self) -> None:
         for name in ("batch_tokens", "minutes", "patience", "average_checkpoints", "num_train_epochs", "max_steps"):

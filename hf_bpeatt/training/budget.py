@@ -1,6 +1,7 @@
 """How far a run has come, in steps or in minutes, and the learning rate that anneals to a time budget."""
 
 import math
+import os
 import signal
 import threading
 import time
@@ -13,6 +14,7 @@ from transformers import TrainerCallback, TrainerControl, TrainerState
 
 from .arguments import BpeattTrainingArguments
 
+_WORKER_GRACE_SECONDS = 20
 _COOLDOWN = 0.3  # The last part of a time budget, in which an inverse square root falls to zero.
 _MOST_RESERVED = 0.2  # of a time budget, for the last validation
 _MOST_VALIDATING = 0.15  # of the time so far; beyond it a timed validation is skipped
@@ -127,6 +129,17 @@ class Budget(TrainerCallback):
             torch.distributed.all_reduce(shared, torch.distributed.ReduceOp.MAX)
             reading = shared.tolist()
         self.seconds, self.interrupted = reading[0], bool(reading[1])
+
+
+def outlast_signals(worker: int) -> None:
+    """A scheduler signals every process, and a data worker that died at once would stop the trainer from saving."""
+
+    def leave_soon(number: int, frame: object) -> None:
+        timer = threading.Timer(_WORKER_GRACE_SECONDS, os._exit, [0])
+        timer.daemon = True
+        timer.start()
+
+    signal.signal(signal.SIGTERM, leave_soon)
 
 
 def validation_scores(state: TrainerState, args: BpeattTrainingArguments) -> dict[int, float]:

@@ -65,7 +65,7 @@ class CheckpointKeeper(TrainerCallback):
             return
         with open_output(Path(args.output_dir, f"checkpoint-{state.global_step}", SEAL)) as seal:
             json.dump(self.budget.state(), seal)
-        sealed = sealed_checkpoints(args.output_dir)
+        sealed = {step: path for step, path in sealed_checkpoints(args.output_dir).items() if step <= state.global_step}
         best, averaged = final_steps(state, args)
         for step in sealed.keys() - {*best, *averaged, *list(sealed)[-self.keep_last :]}:
             (sealed[step] / SEAL).unlink()

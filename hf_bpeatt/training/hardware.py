@@ -1,5 +1,6 @@
 """Defaults that follow from the machine."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -13,11 +14,11 @@ def fast_precision(on_cpu: bool) -> bool:
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 
 
-def device_defaults(use_cpu: bool, fp16: bool) -> dict[str, Any]:
-    on_cpu = use_cpu or not torch.accelerator.is_available()
+def device_defaults(settings: Mapping[str, Any]) -> dict[str, Any]:
+    on_cpu = settings.get("use_cpu") or not torch.accelerator.is_available()
     return {
         "use_cpu": on_cpu,
-        "bf16": not fp16 and fast_precision(on_cpu),
+        "bf16": not settings.get("fp16") and fast_precision(on_cpu),
         "dataloader_pin_memory": not on_cpu,
         # An accelerator needs its batches made ahead; a CPU has no core to spare.
         "dataloader_num_workers": 0 if on_cpu else 2,

@@ -43,6 +43,9 @@ def initial_model(settings: Settings, tokenizer: BpeattTokenizer, init_from: str
         )
         if has_candidates and not model.config.fusion_layers:
             raise ValueError(f"{init_from} has no fusion layer, so it cannot use candidates; choose another --method")
+        saved = {"beam": model.generation_config.num_beams, "length_penalty": model.generation_config.length_penalty}
+        kept = {name: value for name, value in saved.items() if value is not None and name not in settings.given}
+        settings = Settings(settings.values | kept, settings.given)
     model.generation_config = generation_config(settings, model.config)
     return model
 

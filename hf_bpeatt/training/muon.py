@@ -24,9 +24,10 @@ class MuonAdamW(torch.optim.AdamW):
         groups = [
             {"params": [weights for weights in others if weights.ndim > 1], "weight_decay": args.weight_decay},
             {"params": [weights for weights in others if weights.ndim == 1], "weight_decay": 0.0},
-            {"params": matrices, "weight_decay": args.weight_decay, "lr": args.muon_learning_rate},
+            {"params": matrices, "weight_decay": args.weight_decay, "lr": args.muon_factor * args.learning_rate},
         ]
         super().__init__(groups, args.learning_rate, (args.adam_beta1, args.adam_beta2), args.adam_epsilon, fused=True)
+        self._step_supports_amp_scaling = False  # fp16's scaler must skip an overflowing step itself.
         self.dtype = torch.bfloat16 if args.bf16 else torch.float32
 
     @torch.no_grad()

@@ -43,14 +43,14 @@ class OutputFolder:
     def refuse_to_overwrite(self) -> None:
         ours = {*MODEL_FILES, RECORD, TRANSLATIONS}
         found = [path.name for path in self.path.glob("*") if path.name in ours]
-        if self.checkpoints.exists() and any(self.checkpoints.iterdir()) and not (self.checkpoints / RECORD).exists():
-            found.append(self.checkpoints.name)
         if found:
             holds = "a model or tokenizer" if "tokenizer_config.json" in found else min(found)
             raise ValueError(f"{self.path} already holds {holds}; choose another --output-dir, or pass --overwrite")
 
     def can_resume(self, identity: Mapping[str, Any], overwrite: bool) -> bool:
         """Whether an unfinished run with this identity is here. Refuses to lose any other work unless `overwrite`."""
+        if any(self.checkpoints.glob("*")) and not (self.checkpoints / RECORD).exists():
+            raise ValueError(f"{self.checkpoints} holds another program's files; choose another --output-dir")
         if sealed_checkpoints(self.checkpoints) and (self.checkpoints / RECORD).exists():
             changes = differences(self._started()["identity"], identity)
             if not changes:

@@ -32,7 +32,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "lr_scheduler_type": "linear",
         "warmup_steps": 0.1,
         "learning_rate": 0.01,
-        "muon_learning_rate": 0.04,
+        "muon_factor": 4,
         "weight_decay": 0.05,
         "eval_strategy": "steps",
         "eval_steps": 0.2,

@@ -48,6 +48,8 @@ class Run:
         self.inputs, self.settings, self.overwrite = inputs, settings, overwrite
         self.folder = OutputFolder(output_dir)
         origin = inputs.tokenizer or inputs.init_from
+        if origin and Path(origin).resolve().is_relative_to(self.folder.checkpoints.resolve()):
+            raise ValueError(f"this run would delete {origin}, which it starts from; choose another --output-dir")
         self.start = load_tokenizer(origin) if origin else None
         self.dropped: dict[str, int] = {}
 
@@ -120,15 +122,10 @@ class Run:
 
     def _arguments(self) -> BpeattTrainingArguments:
         values = self.settings.of(BpeattTrainingArguments)
-        for name in ("learning_rate", "muon_learning_rate"):
-            if self.inputs.init_from and values.get(name) and name not in self.settings.given:
-                values[name] *= _FINE_TUNING_RATE
+        if self.inputs.init_from and "learning_rate" not in self.settings.given:
+            values["learning_rate"] *= _FINE_TUNING_RATE
         values |= {"output_dir": str(self.folder.checkpoints), "push_to_hub": False}
-        arguments = BpeattTrainingArguments(
-            **device_defaults(values.get("use_cpu", False), values.get("fp16", False)) | values
-        )
-        arguments._n_gpu = min(arguments.n_gpu, 1)  # Several GPUs need a launcher, with a process for each.
-        return arguments
+        return BpeattTrainingArguments(**device_defaults(values) | values)
 
     def _hub_target(self) -> tuple[str, bool | None, str | None]:
         get = self.settings.values.get
@@ -188,6 +185,8 @@ class Run:
             settings = {
                 name: value for name, value in settings.items() if name not in ("method", *vars(self.start.scheme))
             }
+        search = stages[-1].model.generation_config
+        settings |= {"beam": search.num_beams, "length_penalty": search.length_penalty}
         history, steps, epochs = [], 0, 0.0
         for stage in stages:
             passes = len(stage.train_dataset) / len(self.corpus[TRAIN])  # over the real corpus, in one of its epochs

@@ -51,6 +51,10 @@ class SegmenterSettings:
     segment_masked: bool | None = None  # Mask the encoder's input when segmenting; by default if training masks.
     damping: Literal["none", "tenth", "sqrt", "log", "one"] | None = None  # By default none, and log for sdpe.
 
+    # Shared with the translation model's training.
+    use_cpu: bool = False
+    bf16: bool | None = None
+
     def __post_init__(self) -> None:
         if min(self.segmenter_layers, self.segmenter_heads, self.segmenter_steps, self.segmenter_batch_symbols) < 1:
             raise ValueError("the segmenter needs at least 1 layer, head, step and symbol in a batch")
@@ -146,7 +150,8 @@ def _fit_network(
             learning_rate=settings.segmenter_learning_rate,
             warmup_steps=0.1,
             adam_beta2=0.98,
-            bf16=fast_precision(on_cpu=False),
+            use_cpu=settings.use_cpu,
+            bf16=settings.bf16 is not False and not settings.use_cpu and fast_precision(on_cpu=False),
             seed=seed,
             save_strategy="no",
             logging_strategy="no",

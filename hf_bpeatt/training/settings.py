@@ -29,7 +29,7 @@ MODEL_SETTINGS = ("d_model", *_SHAPES, "activation_function", "normalize_before"
 
 _ALIASES = {"epochs": "num_train_epochs"}
 # A user's value for one of these replaces the preset's for all of them.
-ALTERNATIVES = [{"minutes", "num_train_epochs", "max_steps"}, {"vocab_size", "merges"}]
+ALTERNATIVES = [{"minutes", "num_train_epochs", "max_steps"}, {"vocab_size", "merges"}, {"optim", "muon_factor"}]
 _UNLIMITED_EPOCHS = 10**6
 
 

@@ -21,7 +21,7 @@ from ..progress import log, progress_bar
 from ..translation.translator import Translator
 from .arguments import BpeattTrainingArguments
 from .batching import TokenBatches
-from .budget import Budget, validation_scores
+from .budget import Budget, outlast_signals, validation_scores
 from .checkpoints import SEAL, CheckpointKeeper, average_weights, final_steps, sealed_checkpoints
 from .examples import Examples
 from .muon import MuonAdamW
@@ -84,6 +84,7 @@ class BpeattTrainer(Seq2SeqTrainer):
             batch_sampler=BatchSampler(self._epoch_setter.batches, 1, drop_last=False),
             collate_fn=itemgetter(0),
             num_workers=workers,
+            worker_init_fn=outlast_signals,
             pin_memory=self.args.dataloader_pin_memory and self.args.device.type == "cuda",
             prefetch_factor=self.args.dataloader_prefetch_factor if workers else None,
             generator=torch.Generator(),  # Or starting an epoch would take a number from dropout's generator.
@@ -97,7 +98,7 @@ class BpeattTrainer(Seq2SeqTrainer):
         return 0  # The stock estimate counts the model's parameters at every step.
 
     def create_optimizer(self, *args: Any, **kwargs: Any) -> Any:
-        if self.optimizer is None and self.args.muon_learning_rate:
+        if self.optimizer is None and self.args.muon_factor:
             self.optimizer = MuonAdamW(self.model, self.args)
         return super().create_optimizer(*args, **kwargs)
 
@@ -110,6 +111,10 @@ class BpeattTrainer(Seq2SeqTrainer):
         """`resume_from_checkpoint=True` resumes from the last complete checkpoint, if there is one."""
         if resume_from_checkpoint is True:
             resume_from_checkpoint = next(map(str, reversed(sealed_checkpoints(self.args.output_dir).values())), None)
+        if not resume_from_checkpoint and sealed_checkpoints(self.args.output_dir):
+            raise ValueError(
+                f"{self.args.output_dir} holds checkpoints; pass resume_from_checkpoint=True, or use another output_dir"
+            )
         self.budget.start_from(
             json.loads(Path(resume_from_checkpoint, SEAL).read_text()) if resume_from_checkpoint else {}
         )

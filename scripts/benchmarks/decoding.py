@@ -23,7 +23,7 @@ def trained(setup: Setup, method: str) -> Path:
     folder = setup.work / f"multi30k-{method}"
     if not (folder / "run.json").exists():
         settings = {"preset": "tiny", "vocab_size": 8000, "epochs": 3, "eval_strategy": "no", "normalize_before": False}
-        settings |= {"muon_learning_rate": 0.01, "learning_rate": 0.005}
+        settings |= {"muon_factor": 2, "learning_rate": 0.005}
         hf_bpeatt.train(setup.data / "multi30k", "en", "de", folder, method=method, **settings, **shape(128))
     return folder
 

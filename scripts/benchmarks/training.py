@@ -48,7 +48,7 @@ class Job:
 
     def ours(self, method: str, bf16: bool, **changes: object) -> tuple[float, Finished]:
         settings = {"src": self.languages[0], "tgt": self.languages[1], "method": method, "epochs": 1, "bf16": bf16}
-        settings |= {"preset": "tiny", "muon_learning_rate": "null", "learning_rate": 1e-3, "normalize_before": False}
+        settings |= {"preset": "tiny", "muon_factor": 0, "learning_rate": 1e-3, "normalize_before": False}
         settings |= {"eval_strategy": "no", "beam": 1, "max_ratio": 1000, "use_cpu": self.setup.device == "cpu"}
         folders = {
             "data": self.folder / "data",
@@ -162,7 +162,7 @@ def fusion(setup: Setup) -> None:
     job = Job(setup, "multi30k", ("en", "de"), 14_500, shape(128))
     ours = job.ours("bpeatt", bf16)[0]
     report("Training with fusion and fresh draws", ours, {"our bpe": job.ours("bpe", bf16)[0]}, "tokens/s")
-    with_muon = job.ours("bpeatt", bf16, muon_learning_rate=0.01)[0]
+    with_muon = job.ours("bpeatt", bf16, muon_factor=4)[0]
     report("Training with Muon", with_muon, {"with AdamW": ours}, "tokens/s")
 
 
