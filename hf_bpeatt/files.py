@@ -2,7 +2,6 @@
 
 import gzip
 import os
-import shutil
 import sys
 import tempfile
 import zlib
@@ -69,9 +68,9 @@ def staged(path: str | Path) -> Iterator[Path]:
         draft = Path(folder, path.name)
         yield draft
         if path.is_dir() and draft.is_dir():
-            for item in draft.iterdir():
-                shutil.rmtree(path / item.name, ignore_errors=True)
-                os.replace(item, path / item.name)
+            for file in [item for item in draft.rglob("*") if item.is_file()]:
+                (path / file.relative_to(draft)).parent.mkdir(exist_ok=True)
+                os.replace(file, path / file.relative_to(draft))
         else:
             os.replace(draft, path)
 

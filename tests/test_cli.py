@@ -54,6 +54,8 @@ def test_help_fits_a_screen_or_two(bpeatt, capsys, monkeypatch, command):
         (["--tgt", "fr"], "is missing"),
         (["--config", "absent.yaml"], "absent.yaml: No such file"),
         (["--init-from", "nowhere"], "nowhere holds no tokenizer"),
+        (["--bleu-tokenizer", "13A"], "must be one of none,"),
+        (["--report-to", "wandb"], "wandb"),
         (["stray"], "unexpected argument 'stray'"),
     ],
 )
@@ -102,6 +104,7 @@ def test_a_failure_leaves_the_old_output_alone(refusal, good_model, tmp_path):
     (tmp_path / "in").write_bytes(b"Die Frau.\n" * 200_000 + b"\xff\n")
     out = write_lines(tmp_path / "out", ["precious"])
     assert "line 200001: byte 0xFF" in refusal("segment", good_model, "-i", tmp_path / "in", "-o", out)
+    assert "is the input too" in refusal("translate", good_model, "-i", out, "-o", out)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in", "out"]
     assert read_lines(out) == ["precious"]
 

@@ -193,3 +193,11 @@ def test_an_option_settles_an_ambiguous_folder_and_unused_files_are_named(tmp_pa
         "validation": "newsdev2017",
     }
     assert "Not using test2016.en" in caplog.text
+
+
+def test_several_training_files_are_joined_and_their_order_is_checked(tmp_path):
+    write(tmp_path, {"a.de": "eins", "a.en": "one", "b.tsv": "zwei\ttwo", "c.de": "drei", "c.en": "three"})
+    files = [tmp_path / name for name in ("a.de", "a.en", "b.tsv", "c.de", "c.en")]
+    assert load_corpus(None, "de", "en", train=files)["train"]["target"] == ["one", "two", "three"]
+    with pytest.raises(ValueError, match="wrong order; give the en file first"):
+        load_corpus(None, "en", "de", train=files)

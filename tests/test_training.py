@@ -6,7 +6,16 @@ import signal
 import numpy as np
 import pytest
 import torch
-from helpers import TOY, assert_same_weights, random_model, read_lines, record_of, train_arguments, write_corpus
+from helpers import (
+    TOY,
+    assert_same_weights,
+    random_model,
+    read_lines,
+    record_of,
+    train_arguments,
+    write_corpus,
+    write_lines,
+)
 from safetensors.torch import load_file
 from transformers import AutoModelForSeq2SeqLM, TrainerCallback
 
@@ -314,3 +323,28 @@ def test_a_new_run_does_not_mix_with_an_old_ones_checkpoints(make_trainer):
     make_trainer(max_steps=2).train()
     with pytest.raises(ValueError, match="holds checkpoints"):
         make_trainer(max_steps=1).train()
+
+
+def test_the_users_own_files_survive_overwriting(bpeatt, corpus, tmp_path):
+    human, readme = (
+        write_lines(tmp_path / "translations/human.en", ["mine"]),
+        write_lines(tmp_path / "README.md", ["mine"]),
+    )
+    with pytest.raises(ValueError, match=r"would replace .*README\.md"):
+        bpeatt(*train_arguments(corpus, tmp_path), "--overwrite")
+    readme.unlink()
+    for _ in range(2):
+        bpeatt(*train_arguments(corpus, tmp_path), "--overwrite")
+    assert read_lines(human) == ["mine"]
+    assert (tmp_path / "model.safetensors").stat().st_mode == human.stat().st_mode
+
+
+def test_a_test_set_can_be_added_to_a_finished_run(bpeatt, corpus, tmp_path):
+    bpeatt(*train_arguments(corpus, tmp_path))
+    trained_at = (tmp_path / "model.safetensors").stat().st_mtime_ns
+    assert "test-2: BLEU" in bpeatt(
+        *train_arguments(corpus, tmp_path), "--test", corpus / "test.de", corpus / "test.en"
+    )
+    scores = record_of(tmp_path)["scores"]
+    assert scores["test-2"]["chrf"] == scores["test"]["chrf"]
+    assert (tmp_path / "model.safetensors").stat().st_mtime_ns == trained_at

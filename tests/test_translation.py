@@ -53,6 +53,10 @@ def test_blank_and_repeated_lines_keep_their_places(translator, lines):
 
 def test_a_paragraph_is_translated_sentence_by_sentence(translator, lines):
     assert translator.translate([" ".join(lines)]) == [" ".join(translator.translate(lines))]
+    assert translator.translate(["Die Frau\n\nDas Haus", ""]) == [
+        " ".join(translator.translate(["Die Frau", "Das Haus"])),
+        "",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -29,8 +29,7 @@ def main(parser: Parser, arguments: list[str]) -> None:
     settings, folder = Settings.resolve(given), OutputFolder(options.output_dir)
     if settings.values["method"] == "sgmr":
         parser.error("sgmr is a model, not a tokenizer; learn its parts with --method bpe and --method spm")
-    if not options.overwrite:
-        folder.refuse_to_overwrite()
+    folder.protect(options.overwrite)
 
     pairs = None
     if options.data or options.train:

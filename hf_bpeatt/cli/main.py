@@ -40,6 +40,8 @@ def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8", newline="\n")  # type: ignore[union-attr]
     logging.basicConfig(format="%(message)s")
     log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.WARNING)
+    if not os.environ.get("BPEATT_DEBUG"):
+        transformers.logging.set_verbosity_error()  # Its advice is for those who write the calling code.
     transformers.logging.disable_progress_bar()
     try:
         run(sys.argv[1:])

@@ -1,6 +1,7 @@
 """The parser, and the options of the commands that filter lines."""
 
 import argparse
+import os
 import sys
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
@@ -48,6 +49,8 @@ def filter_lines(
 ) -> None:
     """Write `convert(lines, lines before them, advance)` for each block of input, as soon as it arrives."""
     source, target = (None if path == "-" else path for path in (options.input, options.output))
+    if source and target and os.path.isfile(target) and os.path.samefile(source, target):
+        raise ValueError(f"{target} is the input too, and would be lost; choose another output file")
     is_typed = source is None and sys.stdin.isatty()
     at_terminal = is_typed or (target is None and sys.stdout.isatty())
     blocks = ([line.rstrip("\n")] for line in sys.stdin) if is_typed else read_line_blocks(source, options.encoding)

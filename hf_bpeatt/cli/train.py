@@ -9,7 +9,6 @@ from ..data.corpus import held_out_tests
 from ..data.splits import VALIDATION
 from ..files import read_lines
 from ..runs import plan_run
-from ..training.output_folder import TRANSLATIONS
 from ..training.processes import is_main_process
 from ..training.run import Run
 from ..training.settings import Settings
@@ -36,13 +35,14 @@ def main(parser: Parser, arguments: list[str]) -> None:
 
 def _print_summary(run: Run, record: dict[str, Any]) -> None:
     shown = [*held_out_tests(run.corpus), VALIDATION][0]
-    translations = read_lines(run.folder.path / TRANSLATIONS / f"{shown}.txt")
+    translations = read_lines(run.folder.translations(shown))
     for pair, translation in zip(
         run.corpus[shown].take(min(_EXAMPLES_SHOWN, len(run.corpus[shown]))), translations, strict=False
     ):
         print(f"\n  source     {pair['source']}\n  model      {translation}\n  reference  {pair['target']}")
     print()
-    for name, scores in record["scores"].items():
+    for name in [VALIDATION, *held_out_tests(run.corpus)]:
+        scores = record["scores"][name]
         print(f"{name}: BLEU {scores['bleu']:.2f}, chrF {scores['chrf']:.2f}")
     print(f"({record['scores'][shown]['bleu_signature']}, beam {record['settings']['beam']})")
     print(f"\nNext: bpeatt translate {shlex.quote(str(run.folder.path))} -i FILE")

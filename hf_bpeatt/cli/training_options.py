@@ -22,12 +22,22 @@ def add_data_options(parser: Parser) -> None:
     data.add_argument("--src", metavar="LANG", help="source language, such as en")
     data.add_argument("--tgt", metavar="LANG", help="target language")
     data.add_argument(
-        "--train", nargs="+", default=[], metavar="FILE", help="one table or two files; also --dev, --test"
+        "--train",
+        nargs="+",
+        default=[],
+        action="extend",
+        metavar="FILE",
+        help="one table or two files; also --dev, --test",
     )
-    data.add_argument("--dev", nargs="+", default=[], help=_NOT_SHOWN)
+    data.add_argument("--dev", nargs="+", default=[], action="extend", help=_NOT_SHOWN)
     data.add_argument("--test", nargs="+", default=[], action="append", help=_NOT_SHOWN)
     data.add_argument(
-        "--text", nargs="+", default=[], metavar="FILE", help="monolingual text to learn a segmenter from"
+        "--text",
+        nargs="+",
+        default=[],
+        action="extend",
+        metavar="FILE",
+        help="monolingual text to learn a segmenter from",
     )
     data.add_argument("--pretokenized", **setting(nargs="?", const=True), help="split words at spaces only")
     add_encoding(data)
@@ -78,6 +88,10 @@ def parse(
         config = {str(name).replace("-", "_"): value for name, value in read_config(options.config).items()}
         own = {name: config.pop(name) for name in list(config) if name in vars(options) and name != "settings"}
         from_file = checked(config, f"{options.config}: ")
+        typed = {
+            argument.partition("=")[0][2:].replace("-", "_") for argument in arguments if argument.startswith("--")
+        }
+        own = {name: value for name, value in own.items() if name not in typed}
         options, _ = parser.parse_known_args([*_as_arguments(own), *arguments])
     given = checked(vars(options).pop("settings", {}) | _as_settings(extra, parser))
     for alternatives in ALTERNATIVES:

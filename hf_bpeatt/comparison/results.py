@@ -1,6 +1,5 @@
 """Everything that a comparison found, as plain data. The first system is the baseline."""
 
-import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -22,7 +21,7 @@ from ..files import read_lines
 from ..progress import progress_bar
 from ..segmentation.joiners import with_joiners
 from ..segmentation.tokenization_bpeatt import BpeattTokenizer
-from ..training.output_folder import RECORD, TRANSLATIONS
+from ..training.output_folder import OutputFolder
 from ..translation.loading import load_tokenizer
 
 FORMAT_VERSION = 1
@@ -36,10 +35,10 @@ class Trained:
     folders: list[Path]
 
     def records(self) -> list[dict[str, Any]]:
-        return [json.loads((folder / RECORD).read_text("utf-8")) for folder in self.folders]
+        return [OutputFolder(folder).saved_record() for folder in self.folders]
 
     def translations(self, test: str) -> list[list[str]]:
-        return [list(read_lines(folder / TRANSLATIONS / f"{test}.txt")) for folder in self.folders]
+        return [list(read_lines(OutputFolder(folder).translations(test))) for folder in self.folders]
 
     def tokenizer(self) -> BpeattTokenizer:
         tokenizer = load_tokenizer(self.folders[0])
@@ -59,12 +58,13 @@ def collect_results(systems: Mapping[str, Trained], corpus: DatasetDict, languag
     for word, count in count_words(corpus[TRAIN], "target", pretokenized, lowercase=False).items():
         counts[word.strip()] += count
 
-    tokenize = first_record["settings"].get("bleu_tokenizer") or ("none" if pretokenized else None)
     tests = {}
     for name in progress_bar("Scoring", iterable=[VALIDATION, *held_out_tests(corpus)]):
         pairs = corpus[name]
         outputs = {system: trained.translations(name) for system, trained in systems.items()}
-        scorer = Scorer([list(pairs["target"])], language, tokenize)
+        scorer = Scorer.for_model(
+            [list(pairs["target"])], language, judge.scheme, first_record["settings"].get("bleu_tokenizer")
+        )
         split, words = split_counts(judge, list(pairs["source"]))
         tests[name] = {
             "sentences": len(pairs),

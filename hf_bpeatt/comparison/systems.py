@@ -87,6 +87,7 @@ def _take_a_share(slots: Any, threads: int, gpus: int) -> None:
     """Give this worker its own cores and GPU, and keep it quiet."""
     torch.set_num_threads(threads)
     log.setLevel(logging.WARNING)
+    transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     if gpus:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpus)))).split(",")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from itertools import takewhile
+from itertools import count, takewhile
 from pathlib import Path
 from typing import TypeAlias
 
@@ -13,9 +13,11 @@ from ..progress import log
 from .cache import subset
 from .demo import demo_splits
 from .folders import find_splits
+from .lines import suffix
 from .named import CORPORA, HubCopy, dataset_splits, hub_splits, named_splits
 from .releases import alt_splits, iwslt_splits
 from .splits import TRAIN, VALIDATION, Reading, Split
+from .tables import TABLE_SUFFIXES
 
 Data: TypeAlias = str | Path | Dataset | Mapping[str, Dataset] | None
 Files = Sequence[str | Path]
@@ -37,7 +39,8 @@ def load_corpus(
     """Read a corpus into the splits `train`, `validation` and any test sets, with the columns `source` and `target`.
 
     `data` is a folder, a table, a corpus name, a Hub dataset id or a dataset. `train`, `dev` and each of `tests`
-    name one table or two aligned files; they replace or add to what `data` holds.
+    name one table or two aligned files; they replace or add to what `data` holds. `train` and `dev` may name
+    several such, which are joined.
     """
     if src.lower() == tgt.lower():
         raise ValueError(f"--src and --tgt are both {src}; give the two sides different names")
@@ -45,11 +48,11 @@ def load_corpus(
     splits = {} if data is None else _find(data, reading)
     for name, files in [(TRAIN, train), (VALIDATION, dev)]:
         if files:
-            splits[name] = Split.of_files([Path(file) for file in files], reading)
+            splits[name] = Split.joined([Split.of_files(group, reading) for group in _grouped(files)])
     for files in tests:
         name = _test_name([Path(file).name.removesuffix(".gz") for file in files])
-        while name in splits or name == VALIDATION:
-            name += "+"
+        names = (name if number == 1 else f"{name}-{number}" for number in count(1))
+        name = next(name for name in names if name not in (*splits, TRAIN, VALIDATION))
         splits[name] = Split.of_files([Path(file) for file in files], reading)
     if TRAIN not in splits:
         where = f"{data} has" if isinstance(data, str | Path) else "there is"
@@ -66,9 +69,9 @@ def with_validation(corpus: DatasetDict) -> DatasetDict:
     pairs = corpus[TRAIN]
     if len(pairs) < 2:
         raise ValueError("the corpus has a single usable pair, so none can be held out for validation")
-    count = int(np.clip(len(pairs) * _HELD_OUT_SHARE, 1, _MOST_HELD_OUT))
-    held_out = np.random.RandomState(0).permutation(len(pairs)) < count
-    log.info("No dev split: holding out %d of the %d training pairs for validation", count, len(pairs))
+    size = int(np.clip(len(pairs) * _HELD_OUT_SHARE, 1, _MOST_HELD_OUT))
+    held_out = np.random.RandomState(0).permutation(len(pairs)) < size
+    log.info("No dev split: holding out %d of the %d training pairs for validation", size, len(pairs))
     return DatasetDict({**corpus, TRAIN: subset(pairs, ~held_out), VALIDATION: subset(pairs, held_out)})
 
 
@@ -81,6 +84,17 @@ def public_name(data: Data) -> str | None:
     if not isinstance(data, str) or Path(data).expanduser().exists():
         return None
     return "the generated demo corpus" if data == "demo" else data.partition(":")[0]
+
+
+def _grouped(files: Files) -> list[list[Path]]:
+    """Each table alone, and the other files two by two."""
+    groups: list[list[Path]] = []
+    for path in map(Path, files):
+        if groups and len(groups[-1]) == 1 and not {suffix(path), suffix(groups[-1][0])} & set(TABLE_SUFFIXES):
+            groups[-1].append(path)
+        else:
+            groups.append([path])
+    return groups
 
 
 def _test_name(files: list[str]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..progress import log
-from .lines import Pair, suffix
+from .lines import Pair, strip_wrapping, suffix
 from .splits import TEST, TRAIN, VALIDATION, Reading, Split
 from .tables import TABLE_SUFFIXES
 
@@ -16,7 +16,6 @@ _SPLIT_WORDS = {
     TEST: "test|tst|newstest|devtest",
 }
 _ROLE_NAMES = ("src|source", "tgt|trg|target")
-_WRAPPING = re.compile(r"(\.(txt|sgml?|xml))?(\.gz)?$")
 _SHARD = re.compile(r"-\d{5}-of-\d{5}$")
 
 
@@ -63,7 +62,7 @@ def group_files(files: Iterable[Path], languages: Pair) -> dict[str, list[Path]]
     sides: dict[str, dict[int, Path]] = defaultdict(dict)
     tables = {}
     for path in files:
-        name = _WRAPPING.sub("", path.name.lower(), count=1)
+        name = strip_wrapping(path.name)
         if suffix(path) in TABLE_SUFFIXES:
             tables[name.rsplit(".", 1)[0]] = [path]
             continue

@@ -20,6 +20,11 @@ def suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
+def strip_wrapping(name: str) -> str:
+    """A file's name in lower case, without the endings that follow its language."""
+    return re.sub(r"(\.(txt|sgml?|xml))?(\.gz)?$", "", name.lower(), count=1)
+
+
 def read_segments(path: Path, encoding: str = "utf-8") -> Iterator[str]:
     """One side's sentences. The file's name says which markup, if any, surrounds them."""
     lines = read_lines(path, encoding)

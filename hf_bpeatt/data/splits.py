@@ -1,5 +1,6 @@
 """A split that has been found but not yet read."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,9 +11,10 @@ from typing import NoReturn
 import pyarrow as pa
 from datasets import Dataset
 
+from ..languages import names_of
 from ..progress import log, progress_bar
 from .cache import PAIRS, ROWS_PER_BATCH, cached, file_digest
-from .lines import Pair, read_aligned
+from .lines import Pair, read_aligned, strip_wrapping
 from .tables import read_records, read_table
 
 TRAIN, VALIDATION, TEST = "train", "validation", "test"
@@ -40,6 +42,14 @@ class Split:
             raise ValueError(f"a split is one table or two aligned files, not {len(paths)} files")
         if missing := [path for path in paths if not path.is_file()]:
             raise ValueError(f"{missing[0]} is not a file")
+
+        named = [re.split("[._-]", strip_wrapping(path.name))[-1] for path in paths]
+        if len(paths) == 2 and all(
+            name in names_of(language) for name, language in zip(named, reading.languages[::-1], strict=True)
+        ):
+            raise ValueError(
+                f"{paths[0]} and {paths[1]} are in the wrong order; give the {reading.languages[0]} file first"
+            )
 
         def pairs() -> Iterator[Pair]:
             if len(paths) == 1:

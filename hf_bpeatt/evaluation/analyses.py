@@ -118,10 +118,7 @@ def attention(name: str, word: str, seed: int | None = None) -> Analysis:
 
 
 def _measure(translator: Translator, sources: Sequence[str], references: Sequence[str]) -> dict[str, Any]:
-    scheme = translator.tokenizer.scheme
-    scorer = Scorer(
-        [references], translator.config.target_language, "none" if scheme.pretokenized else None, scheme.lowercase
-    )
+    scorer = Scorer.for_model([references], translator.config.target_language, translator.tokenizer.scheme)
     split, words = split_counts(translator.tokenizer, sources)
     scores = scorer(translator.translate(sources))
     return {"split_words": float(split.sum() / max(words.sum(), 1)), "bleu": scores["bleu"], "chrf": scores["chrf"]}

@@ -8,6 +8,7 @@ import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
 
 from ..languages import bleu_tokenizer
+from ..segmentation.scheme import Scheme
 
 
 def normalized(lines: Sequence[str]) -> list[str]:
@@ -29,8 +30,20 @@ class Scorer:
         if len(lengths) != 1 or 0 in lengths:
             raise ValueError(f"the references must have equally many lines, and some, but have {sorted(lengths)}")
         self.references = [normalized(reference) for reference in references]
-        self.bleu = BLEU(lowercase, True, tokenize or bleu_tokenizer(language), references=self.references)
+        if tokenize is not None and tokenize not in BLEU.TOKENIZERS:
+            raise ValueError(f"BLEU's tokenizer must be one of {', '.join(BLEU.TOKENIZERS)}, not {tokenize!r}")
+        try:
+            self.bleu = BLEU(lowercase, True, tokenize or bleu_tokenizer(language), references=self.references)
+        except RuntimeError as error:  # It says which of its extras to install.
+            raise ImportError(str(error)) from None
         self.chrf = CHRF(lowercase=lowercase, references=self.references)
+
+    @classmethod
+    def for_model(
+        cls, references: Sequence[Sequence[str]], language: str | None, scheme: Scheme, tokenize: str | None = None
+    ) -> "Scorer":
+        """With the BLEU tokenizer and the case that suit the text that a model writes."""
+        return cls(references, language, tokenize or ("none" if scheme.pretokenized else None), scheme.lowercase)
 
     def checked(self, hypotheses: Sequence[str]) -> list[str]:
         # sacrebleu would score the shorter list against the start of the longer.

@@ -131,6 +131,8 @@ class BpeattTokenizer(PreTrainedTokenizer):
     ) -> BatchEncoding:
         if text_pair is not None:
             raise ValueError("a translation tokenizer takes no text_pair; pass translations as text_target")
+        if options.get("return_offsets_mapping"):
+            raise NotImplementedError("this tokenizer gives no offsets; `segment` gives the pieces of each word")
         split = options.get("is_split_into_words", False)
         texts, is_batch = _as_batch(text, split)
         sources = None if options.get("sources") is None else _as_batch(options["sources"], split)[0]

@@ -1,5 +1,6 @@
 """Training SGMR, then co-teaching: each stream also learns from what the other stream translates."""
 
+import time
 from dataclasses import replace
 from typing import Any
 
@@ -51,7 +52,9 @@ class SgmrRun(Run):
         arguments = replace(
             _share(arguments, 1 - _FIRST_STAGE, data_factor=2), output_dir=f"{arguments.output_dir}/co-teaching"
         )
+        started = time.monotonic()
         pairs = _with_each_others_translations(first)
+        first.budget.seconds += time.monotonic() - started  # For the record; it is outside the budget.
         first.accelerator.unwrap_model(model, keep_fp32_wrapper=False)
         return [first, self.train_on(pairs, model, tokenizer, arguments)]
 

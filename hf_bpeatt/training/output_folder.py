@@ -2,17 +2,17 @@
 
 import json
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from ..files import open_output, staged
 from .checkpoints import sealed_checkpoints
-from .publishing import MODEL_FILES
+from .publishing import CARD, CARD_MARK, MODEL_FILES
 
 RECORD = "run.json"
-TRANSLATIONS = "translations"
+_TRANSLATIONS = "translations"
 _TENSORBOARD_LOGS = "runs"
 RECORD_FORMAT_VERSION = 1
 
@@ -27,10 +27,13 @@ class OutputFolder:
         if self.path.exists() and not self.path.is_dir():
             raise ValueError(f"{path} is a file; --output-dir takes a folder")
 
+    def saved_record(self) -> dict[str, Any]:
+        path = self.path / RECORD
+        return json.loads(path.read_text("utf-8")) if path.exists() else {}
+
     def finished_record(self, identity: Mapping[str, Any]) -> dict[str, Any] | None:
         """The record of this very run if it has finished here. Refuses another run's model."""
-        path = self.path / RECORD
-        record = json.loads(path.read_text("utf-8")) if path.exists() else {}
+        record = self.saved_record()
         if "identity" not in record or not (self.path / "config.json").exists():
             return None
         if changes := differences(record["identity"], identity):
@@ -40,17 +43,24 @@ class OutputFolder:
             )
         return record
 
-    def refuse_to_overwrite(self) -> None:
-        ours = {*MODEL_FILES, RECORD, TRANSLATIONS}
-        found = [path.name for path in self.path.glob("*") if path.name in ours]
-        if found:
-            holds = "a model or tokenizer" if "tokenizer_config.json" in found else min(found)
-            raise ValueError(f"{self.path} already holds {holds}; choose another --output-dir, or pass --overwrite")
+    def protect(self, overwrite: bool) -> None:
+        """Refuse to replace a model unless `overwrite`, and the user's own files in any case."""
+        card = self.path / CARD
+        if card.exists() and CARD_MARK.encode() not in card.read_bytes():
+            raise ValueError(f"the model card would replace {card}; choose another --output-dir")
+        if any(self.checkpoints.glob("*")) and not (self.checkpoints / RECORD).exists():
+            raise ValueError(f"{self.checkpoints} holds another program's files; choose another --output-dir")
+        found = [path.name for path in self.path.glob("*") if path.name in {*MODEL_FILES, RECORD}]
+        if "tokenizer_config.json" in found and not overwrite:
+            raise ValueError(
+                f"{self.path} already holds a model or tokenizer; choose another --output-dir, or pass --overwrite"
+            )
+        is_ours = "tokenizer_config.json" in found or (self.checkpoints / RECORD).exists()
+        if found and not (is_ours and overwrite):
+            raise ValueError(f"saving would replace {self.path / min(found)}; choose another --output-dir")
 
     def can_resume(self, identity: Mapping[str, Any], overwrite: bool) -> bool:
         """Whether an unfinished run with this identity is here. Refuses to lose any other work unless `overwrite`."""
-        if any(self.checkpoints.glob("*")) and not (self.checkpoints / RECORD).exists():
-            raise ValueError(f"{self.checkpoints} holds another program's files; choose another --output-dir")
         if sealed_checkpoints(self.checkpoints) and (self.checkpoints / RECORD).exists():
             changes = differences(self._started()["identity"], identity)
             if not changes:
@@ -60,8 +70,7 @@ class OutputFolder:
                     f"{self.path} holds an unfinished run with other settings ({changes}); "
                     "rerun its command to resume it, or pass --overwrite"
                 )
-        if not overwrite:
-            self.refuse_to_overwrite()
+        self.protect(overwrite)
         return False
 
     def start(self, identity: Mapping[str, Any], tokenizer: Any, tokenizer_seconds: float) -> None:
@@ -83,14 +92,25 @@ class OutputFolder:
         with staged(self.path) as draft:
             draft.mkdir()
             yield draft
+            for weights in draft.glob("*.safetensors"):
+                shutil.copymode(draft / "tokenizer_config.json", weights)  # safetensors lets only its owner read.
+            for name in self.saved_record().get("scores", ()):
+                self.translations(name).unlink(missing_ok=True)
             for name in (RECORD, *MODEL_FILES):
                 (self.path / name).unlink(missing_ok=True)
-            shutil.rmtree(self.path / TRANSLATIONS, ignore_errors=True)
+
+    def translations(self, split: str) -> Path:
+        return self.path / _TRANSLATIONS / f"{Path(split).name}.txt"
+
+    def save_translations(self, split: str, lines: Iterable[str]) -> None:
+        with open_output(self.translations(split)) as file:
+            file.writelines(line + "\n" for line in lines)
 
     def finish(self, record: Mapping[str, Any]) -> None:
         with open_output(self.path / RECORD) as file:
             json.dump({"format_version": RECORD_FORMAT_VERSION, **record}, file, indent=1, ensure_ascii=False)
-        self.remove_checkpoints()
+        if (self.checkpoints / RECORD).exists():
+            self.remove_checkpoints()
 
     def remove_checkpoints(self) -> None:
         if (self.checkpoints / _TENSORBOARD_LOGS).exists():

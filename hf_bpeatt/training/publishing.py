@@ -14,6 +14,7 @@ from ..modeling.configuration_bpeatt import BpeattConfig
 from ..segmentation.scheme import Scheme
 
 CARD = "README.md"
+CARD_MARK = "Trained with hf-bpeatt."  # A README without this is the user's own.
 _PACKAGE = Path(__file__).parents[1]
 _CODE_FILES = {path.name for folder in ("modeling", "segmentation") for path in (_PACKAGE / folder).glob("[!_]*.py")}
 _DATA_FILES = {
@@ -60,7 +61,7 @@ def write_model_card(folder: Path, config: BpeattConfig, scheme: Scheme, record:
     lines = [
         f"---\n{metadata.to_yaml()}\n---\n",
         f"# Translation: {_plain(' to '.join(languages))}\n",
-        "Trained with hf-bpeatt.\n",
+        f"{CARD_MARK}\n",
     ]
     lines += [f"- {name}: {_plain(fact)}" for name, fact in facts.items() if fact]
     if scores := record.get("scores"):

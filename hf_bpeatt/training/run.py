@@ -11,27 +11,28 @@ import torch
 from datasets import Dataset, DatasetDict
 from safetensors.numpy import save_file
 from transformers import set_seed
+from transformers.integrations import get_reporting_integration_callbacks
 
 from ..data.cache import digest
 from ..data.cleaning import Cleaning, clean
 from ..data.corpus import held_out_tests, public_name, with_validation
 from ..data.splits import TRAIN, VALIDATION
 from ..evaluation.scores import Scorer
-from ..progress import log
+from ..progress import log, progress_bar
 from ..segmentation.scheme import Scheme
 from ..segmentation.tokenization_bpeatt import BpeattTokenizer
 from ..translation.loading import SHORTLIST_FILE, load_tokenizer
-from ..translation.translator import check_line_lengths
+from ..translation.translator import Translator, check_line_lengths
 from .arguments import BpeattTrainingArguments
 from .examples import tokenizer_digest
 from .given_segmentation import with_given_labels
 from .hardware import device_defaults
 from .inputs import Inputs
 from .models import initial_model, model_shape
-from .output_folder import TRANSLATIONS, OutputFolder
+from .output_folder import OutputFolder
 from .processes import alone, is_main_process
 from .publishing import create_repository, push_to_hub, write_model_card
-from .settings import Recipe, Settings
+from .settings import UNLIMITED_EPOCHS, Recipe, Settings
 from .shortlist import learn_shortlist
 from .tokenizer_learning import Material, build_tokenizer
 from .trainer import BpeattTrainer
@@ -84,12 +85,14 @@ class Run:
     def identity(self) -> dict[str, Any]:
         """All that decides the result. It holds no path, so a run can resume after its files have moved."""
         settings = {name: value for name, value in self.settings.values.items() if not _INCIDENTAL.fullmatch(name)}
+        if settings["num_train_epochs"] == UNLIMITED_EPOCHS:
+            del settings["num_train_epochs"]
         return {
             "languages": f"{self.inputs.src}-{self.inputs.tgt}",
             **{
                 name: value if isinstance(value, int | float | None) else str(value) for name, value in settings.items()
             },
-            **{f"{name}_data_digest": digest(pairs) for name, pairs in self.corpus.items()},
+            **{f"{name}_data_digest": digest(self.corpus[name]) for name in (TRAIN, VALIDATION)},
             **self.inputs.digests(),
             "starting_tokenizer_digest": self.start and tokenizer_digest(self.start),
         }
@@ -133,7 +136,11 @@ class Run:
 
     def _prepare(self) -> dict[str, Any] | None:
         """Meet every fault that can be met before training. Returns the record if this very run has finished."""
-        self._arguments()
+        try:
+            for logger in get_reporting_integration_callbacks(self._arguments().report_to):
+                logger()
+        except RuntimeError as error:  # Its package is not installed.
+            raise ValueError(str(error)) from None
         model_shape(self.settings)
         Scorer([["x"]], self.inputs.tgt, self.settings.group(Recipe).bleu_tokenizer)
         identity = self.identity
@@ -141,7 +148,7 @@ class Run:
             create_repository(*self._hub_target())
         if not self.overwrite and (record := self.folder.finished_record(identity)):
             log.info("%s already holds this run's model; pass --overwrite to train it again", self.folder.path)
-            return record
+            return self._with_new_tests(record)
         if not self.folder.can_resume(identity, self.overwrite):
             started = time.monotonic()
             tokenizer = self.learn_tokenizer(self.inputs.material(self.corpus[TRAIN]))
@@ -150,6 +157,29 @@ class Run:
             self._training_pairs(tokenizer)
             self.folder.start(identity, tokenizer, seconds)
         return None
+
+    def _with_new_tests(self, record: dict[str, Any]) -> dict[str, Any]:
+        """Score a finished model on any test set that is new or has changed."""
+        tests = {name: digest(self.corpus[name]) for name in held_out_tests(self.corpus)}
+        if new := [name for name in tests if record["test_digests"].get(name) != tests[name]]:
+            translator = Translator.load(
+                self.folder.path, device="cpu" if self.settings.values.get("use_cpu") else None
+            )
+            for name in new:
+                pairs = self.corpus[name][:]
+                with progress_bar(f"Translating {name}", total=len(pairs["source"]), unit=" lines") as bar:
+                    lines = translator.translate(pairs["source"], bar.update)
+                scorer = Scorer.for_model(
+                    [pairs["target"]],
+                    self.inputs.tgt,
+                    translator.tokenizer.scheme,
+                    self.settings.group(Recipe).bleu_tokenizer,
+                )
+                record["scores"][name], record["test_digests"][name] = scorer(lines), tests[name]
+                self.folder.save_translations(name, lines)
+            write_model_card(self.folder.path, translator.config, translator.tokenizer.scheme, record)
+            self.folder.finish(record)
+        return record
 
     def _training_pairs(self, tokenizer: BpeattTokenizer) -> Dataset:
         pairs, given = self.corpus[TRAIN], self.inputs.target_segmentation
@@ -172,9 +202,8 @@ class Run:
                 if model.config.model_type == "bpeatt":
                     save_file(learn_shortlist(stages[0].examples(stages[0].train_dataset)), draft / SHORTLIST_FILE)
                 write_model_card(draft, model.config, tokenizer.scheme, record)
-                (draft / TRANSLATIONS).mkdir()
-                for name, output in outputs.items():
-                    (draft / TRANSLATIONS / f"{name}.txt").write_text("\n".join([*output.predictions, ""]), "utf-8")
+            for name, output in outputs.items():
+                self.folder.save_translations(name, output.predictions)
             self.folder.finish(record)
         stages[-1].accelerator.wait_for_everyone()
         return record
@@ -209,5 +238,6 @@ class Run:
                 for name, scores in metrics.items()
             },
             "history": history,
+            "test_digests": {name: digest(self.corpus[name]) for name in held_out_tests(self.corpus)},
             "identity": self.identity,
         }

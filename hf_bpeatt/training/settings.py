@@ -30,7 +30,7 @@ MODEL_SETTINGS = ("d_model", *_SHAPES, "activation_function", "normalize_before"
 _ALIASES = {"epochs": "num_train_epochs"}
 # A user's value for one of these replaces the preset's for all of them.
 ALTERNATIVES = [{"minutes", "num_train_epochs", "max_steps"}, {"vocab_size", "merges"}, {"optim", "muon_factor"}]
-_UNLIMITED_EPOCHS = 10**6
+UNLIMITED_EPOCHS = 10**6
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Settings:
                 raise ValueError(f"unknown {kind} {name!r}; choose from {', '.join(table)}")
         replaced = {name for names in ALTERNATIVES if names & given.keys() for name in names}
         values = {name: value for name, value in PRESETS[preset].items() if name not in replaced}
-        values = {"num_train_epochs": _UNLIMITED_EPOCHS} | values | METHODS[method] | given
+        values = {"num_train_epochs": UNLIMITED_EPOCHS} | values | METHODS[method] | given
         settings = cls(values | {"preset": preset, "method": method}, given)
         for group in GROUPS[:-1]:
             settings.group(group)  # Each checks its own values.

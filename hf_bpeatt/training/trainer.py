@@ -47,7 +47,7 @@ class BpeattTrainer(Seq2SeqTrainer):
         # The stock rotation could delete the only sealed checkpoint, or one that is to be averaged.
         keep_last, args.save_total_limit = args.save_total_limit or 1, None
         super().__init__(model, args, **kwargs)
-        self.bleu_tokenizer = bleu_tokenizer or ("none" if self.processing_class.scheme.pretokenized else None)
+        self.bleu_tokenizer = bleu_tokenizer
         self.label_smoother = None  # The model smooths, without building logits.
         self.budget = Budget(args)
         self._examples: dict[int, tuple[Dataset, Examples]] = {}
@@ -206,7 +206,12 @@ class BpeattTrainer(Seq2SeqTrainer):
                 summed_loss += self.model(**inputs, loss_only=True, num_items_in_batch=1).loss.item()
         loss = sum(gather_object([summed_loss])) / int(examples.target_lengths.sum())
         translations = self.translate(list(pairs["source"]), beam)
-        scorer = Scorer([list(pairs["target"])], self.model.config.target_language, self.bleu_tokenizer)
+        scorer = Scorer.for_model(
+            [list(pairs["target"])],
+            self.model.config.target_language,
+            self.processing_class.scheme,
+            self.bleu_tokenizer,
+        )
         return translations, scorer(translations) | {"loss": loss}
 
     @contextmanager

@@ -41,11 +41,13 @@ def load_model(name: str | Path, device: str | None = None, **settings: Any) -> 
     if not str(kind).startswith(BpeattConfig.model_type):
         raise ValueError(f"{name} holds a {kind} model, not one made by `bpeatt train`")
     try:
-        model = AutoModelForSeq2SeqLM.from_pretrained(
-            str(name), use_safetensors=True, trust_remote_code=False, **settings
+        model, report = AutoModelForSeq2SeqLM.from_pretrained(
+            str(name), use_safetensors=True, output_loading_info=True, trust_remote_code=False, **settings
         )
     except SafetensorError as error:
         raise ValueError(f"the weights in {name} are damaged ({error}); copy or download them again") from None
+    if lacking := report["missing_keys"]:
+        raise ValueError(f"the weights in {name} lack {min(lacking)}, so they do not match its config.json")
     return model.to(choose_device(device)).eval()
 
 

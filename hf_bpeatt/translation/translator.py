@@ -100,7 +100,10 @@ class Translator:
         if isinstance(lines, str):
             raise ValueError("pass a list of lines, not one string")
         check_line_lengths(lines)
-        parts = self._sentences_of([line.strip() for line in lines])
+        # A text from Python may hold line feeds, and each ends a sentence.
+        rows = [[row.strip() for row in line.split("\n")] for line in lines]
+        sentences_by_row = iter(self._sentences_of([row for line in rows for row in line]))
+        parts = [[sentence for _ in line for sentence in next(sentences_by_row)] for line in rows]
         distinct = list(dict.fromkeys(sentence for sentences in parts for sentence in sentences))
         found = {}
         if distinct:
