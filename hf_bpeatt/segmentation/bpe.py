@@ -1,12 +1,14 @@
 """Byte pair encoding (Sennrich et al. 2016) and seeded BPE-dropout (Provilkov et al. 2020)."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from .kernel import Kernel
 from .ragged import Ragged
 from .vocabulary import Vocabulary
 
-_MODULUS = 2**31 - 1  # Park and Miller's generator: its products fit 64 bits, so numba and Python agree.
+_MASK = 2**31 - 1  # A 31-bit generator: its products fit 64 bits, so numba and plain Python agree.
 _EMPTY = -1
 
 
@@ -36,8 +38,14 @@ class Bpe:
     def draw(self, words: Ragged, rows: np.ndarray, seeds: np.ndarray, dropout: float) -> Ragged:
         """BPE-dropout of each of `rows`, which may repeat, with a seed for each."""
         room = np.empty(words.lengths[rows].sum(), np.int64)
-        threshold = int(dropout * _MODULUS)
+        threshold = int(dropout * (_MASK + 1))
         return Ragged(*_merge(room, words.values, words.offsets, rows, seeds, threshold, self.table, self.products))
+
+
+@lru_cache(maxsize=8)
+def shared_bpe(vocabulary: Vocabulary, num_merges: int | None = None) -> Bpe:
+    """Tokenizers that differ only in their settings use one table."""
+    return Bpe(vocabulary, num_merges)
 
 
 @Kernel
@@ -68,17 +76,14 @@ def _merge(
             pieces[start + place] = symbols[offsets[row] + place]
         for place in range(length - 1):
             ranks[place] = rank_of(pieces[start + place], pieces[start + place + 1])
-        state = seeds[word] % (_MODULUS - 1) + 1
+        state = seeds[word] & _MASK
 
         while length > 1:
             # Each applicable merge is skipped with the dropout probability, afresh at every step.
             best = no_merge
             for place in range(length - 1):
-                survivors[place] = ranks[place]
-                if threshold and ranks[place] != no_merge:
-                    state = state * 48_271 % _MODULUS
-                    if state <= threshold:
-                        survivors[place] = no_merge
+                state = (state * 1_103_515_245 + 12_345) & _MASK
+                survivors[place] = no_merge if state < threshold else ranks[place]
                 best = min(best, survivors[place])
             if best == no_merge:
                 break

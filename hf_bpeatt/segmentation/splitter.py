@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .bpe import Bpe
+from .bpe import shared_bpe
 from .mgs import mix_granularities
 from .ragged import Ragged
 from .scheme import SENTENCE_SEGMENTERS, Scheme, Side
@@ -37,7 +37,7 @@ class Splitter:
         if missing := [name for name in scheme.learned_segmenters() if name not in segmenters]:
             raise ValueError(f"this tokenizer has no {missing[0]} segmenter; `bpeatt learn` trains one")
         self.vocabulary, self.scheme, self.segmenters = vocabulary, scheme, dict(segmenters)
-        self.bpe = Bpe(vocabulary, scheme.num_merges)
+        self.bpe = shared_bpe(vocabulary, scheme.num_merges)
 
     def words(self, texts: Sequence[str], added: Mapping[str, int] | None = None) -> Words:
         scheme = self.scheme

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
@@ -40,7 +41,11 @@ def learn_vocabulary(counts: Mapping[str, int], size: VocabularySize, unigram: b
     merges: list[tuple[str, str]] = []
     if unigram:
         trainer = trainers.UnigramTrainer(vocab_size=total, initial_alphabet=alphabet, show_progress=False)
-        learned = {piece for piece, _ in _train(models.Unigram(), trainer, text)["vocab"]}
+        # This trainer considers only strings that two distinct words share, so a common word would never be a
+        # piece. Each gets a twin that ends in a character of no piece.
+        twins = _running_words({word: 1 for word, count in counts.items() if count > 1}, alphabet, ending="\f\n")
+        found = _train(models.Unigram(), trainer, chain(text, twins))["vocab"]
+        learned = {piece for piece, _ in found if "\f" not in piece}
         pieces = [*alphabet, *sorted(learned - {*alphabet, *RESERVED_TOKENS})]
     else:
         trainer = trainers.BpeTrainer(
@@ -91,12 +96,12 @@ def _alphabet(counts: Mapping[str, int], size: VocabularySize) -> list[str]:
     return sorted([WORD_START, *ranked][: size.vocab_size and size.vocab_size // 2])
 
 
-def _running_words(counts: Mapping[str, int], alphabet: list[str]) -> Iterator[str]:
+def _running_words(counts: Mapping[str, int], alphabet: list[str], ending: str = "\n") -> Iterator[str]:
     """Each word as often as it occurs, a line each. A character outside the alphabet parts a word in two."""
-    scale = min(1, _MOST_RUNNING_WORDS / sum(counts.values()))
+    scale = min(1, _MOST_RUNNING_WORDS / max(1, sum(counts.values())))
     outside = re.compile(f"[^ {re.escape(''.join(alphabet).replace(WORD_START, ''))}]")
     for word, count in sorted(counts.items()):
-        yield (outside.sub("\n", word).replace(" ", WORD_START) + "\n") * max(1, round(count * scale))
+        yield (outside.sub("\n", word).replace(" ", WORD_START) + ending) * max(1, round(count * scale))
 
 
 def _train(model: models.Model, trainer: trainers.Trainer, text: Iterator[str]) -> dict:

@@ -159,11 +159,13 @@ def speed(setup: Setup) -> None:
 
 def fusion(setup: Setup) -> None:
     bf16 = fast_precision(setup.device == "cpu")
-    job = Job(setup, "multi30k", ("en", "de"), 14_500, shape(128))
-    ours = job.ours("bpeatt", bf16)[0]
-    report("Training with fusion and fresh draws", ours, {"our bpe": job.ours("bpe", bf16)[0]}, "tokens/s")
-    with_muon = job.ours("bpeatt", bf16, muon_factor=4)[0]
-    report("Training with Muon", with_muon, {"with AdamW": ours}, "tokens/s")
+    job = Job(setup, "multi30k", ("en", "de"), 7000, shape(128))
+    systems = [("bpeatt", 0), ("bpe", 0), ("bpeatt", 4)]
+    # The differences are small, so each takes its best of three turns.
+    turns = [[job.ours(method, bf16, muon_factor=muon)[0] for method, muon in systems] for _ in range(3)]
+    fused, plain, with_muon = map(max, zip(*turns, strict=True))
+    report("Training with fusion and fresh draws", fused, {"our bpe": plain}, "tokens/s")
+    report("Training with Muon", with_muon, {"with AdamW": fused}, "tokens/s")
 
 
 def memory(setup: Setup) -> None:
