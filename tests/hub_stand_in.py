@@ -35,7 +35,11 @@ class Handler(BaseHTTPRequestHandler):
                 {"files": [{"path": file["path"], "uploadMode": "regular", "shouldIgnore": False} for file in files]}
             )
         elif match := re.match("/api/models/(.+)/commit/", self.path):
-            files = [entry["value"] for entry in map(json.loads, body.splitlines()) if entry["key"] == "file"]
+            entries = list(map(json.loads, body.splitlines()))
+            for entry in entries:
+                if entry["key"] == "deletedFile":
+                    del repositories[match[1]][entry["value"]["path"]]
+            files = [entry["value"] for entry in entries if entry["key"] == "file"]
             repositories[match[1]] |= {file["path"]: base64.b64decode(file["content"]) for file in files}
             self.reply({"commitUrl": f"{self.server.url}/{match[1]}/commit/{COMMIT}", "commitOid": COMMIT})
         else:

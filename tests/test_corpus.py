@@ -149,6 +149,7 @@ def test_several_test_sets_keep_their_names(tmp_path):
         ({"train.jsonl": '{"de": "a", "en": "b"}\n{"de": \n'}, "line 2: invalid JSON"),
         ({"train.en-fr.tsv": "a\tb\n"}, "named for en-fr, not de-en"),
         ({"train.jsonl": '{"de": "a", "en": "b"}\n{"de": "\\ud83d", "en": "b"}'}, "record 2: half of a surrogate"),
+        ({"train.tsv": "de\ten\tnote\nJa\tgut\tYes\t\n"}, "line 2: 4 columns instead of 3"),
         ({"train.parquet": "text"}, "not a readable Parquet file"),
     ],
 )

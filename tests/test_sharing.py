@@ -104,9 +104,11 @@ def test_every_method_loads_and_saves_again_without_this_package(toy_model, bare
 def test_train_pushes_a_model_that_loads_by_id_and_leaks_nothing(corpus, bare_python, hub, tmp_path):
     out = tmp_path / "model"
     arguments = train_arguments(corpus, out, target_segmenter="wdpe-mass", hub_model_id="team/de-en", hub_token=TOKEN)
+    hub.repositories["team/de-en"] = {"added_tokens.json": b"{}"}  # Left by an earlier upload.
     succeed([*BPEATT, *arguments, "--push-to-hub"], env=hub.env)
     files = hub.repositories["team/de-en"]
     assert {name.rpartition(".")[2] for name in files} == {"py", "json", "safetensors", "md"}
+    assert "added_tokens.json" not in files
     secrets = [
         TOKEN,
         str(tmp_path.parent),

@@ -32,9 +32,9 @@ def find_splits(folder: Path, reading: Reading) -> dict[str, Split]:
         found[TRAIN] = {unnamed[0]: by_stem[unnamed[0]]}
 
     used = {path for stems in found.values() for paths in stems.values() for path in paths}
-    endings = tuple(f".{language}".lower() for language in reading.languages)
+    endings = tuple(f".{language}".lower() for language in reading.languages) + TABLE_SUFFIXES
     if skipped := [path.name for path in files if path not in used and path.name.lower().endswith(endings)]:
-        log.warning("Not using %s: each lacks its other side, or a split's name", ", ".join(skipped))
+        log.warning("Not using %s: each lacks its other side or a split's name, or repeats a split", ", ".join(skipped))
 
     splits = {}
     for split, stems in found.items():

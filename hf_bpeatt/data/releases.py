@@ -43,12 +43,12 @@ def iwslt_splits(folder: Path, reading: Reading) -> dict[str, Split]:
 def wmt_splits(folder: Path, reading: Reading, validation: str, tests: Sequence[str]) -> dict[str, Split]:
     """The named news sets are for validation and testing; all other parallel files below `folder` are training data."""
     files = sorted(path for path in folder.rglob("*") if path.is_file())
-    held_out = re.compile("test|dev|syscomb")
+    candidates = group_files(
+        [path for path in files if not re.search("test|dev|syscomb", path.name)], reading.languages
+    )
     training = {
         stem: paths
-        for stem, paths in group_files(
-            [path for path in files if not held_out.search(path.name)], reading.languages
-        ).items()
+        for stem, paths in candidates.items()
         if all(path.exists() for path in paths) and (len(paths) == 2 or _is_for_pair(paths[0], reading.languages))
     }
     if not training:
@@ -68,16 +68,10 @@ def _is_for_pair(table: Path, languages: Pair) -> bool:
 def _news_set(name: str, files: list[Path], folder: Path, reading: Reading) -> Split:
     source, target = reading.languages
     by_name = {path.name: path for path in files}
-    layouts = [
-        # From 2017 on each direction has its own sentences, so the reverse direction is no substitute.
-        *((f"{name}{pair}-src.{source}.sgm", f"{name}{pair}-ref.{target}.sgm") for pair in (f"-{source}{target}", "")),
-        *(
-            [(f"{name}-{target}{source}-src.{source}.sgm", f"{name}-{target}{source}-ref.{target}.sgm")]
-            * (name[-4:] < "2017")
-        ),
-        (f"{name}-src.{source}.sgm", f"{name}-src.{target}.sgm"),
-        (f"{name}.{source}", f"{name}.{target}"),
-    ]
+    # From 2017 on each direction has its own sentences, so the reverse direction is no substitute.
+    directions = [f"-{source}{target}", "", *([f"-{target}{source}"] if name[-4:] < "2017" else [])]
+    layouts = [(f"{name}{pair}-src.{source}.sgm", f"{name}{pair}-ref.{target}.sgm") for pair in directions]
+    layouts += [(f"{name}-src.{source}.sgm", f"{name}-src.{target}.sgm"), (f"{name}.{source}", f"{name}.{target}")]
     for names in layouts:
         if all(file in by_name for file in names):
             return Split.of_files([by_name[file] for file in names], reading)

@@ -87,6 +87,7 @@ def _read_delimited(path: Path, languages: Pair, encoding: str, is_csv: bool) ->
     skipped, delimiter, width, (source, target) = _find_header(head, path, languages, is_csv)
     # In a TSV a quote is text, unless the header itself is quoted, as R and some exports write it.
     is_csv |= skipped > 0 and head[skipped - 1].startswith('"')
+    cells = head[skipped - 1].count(delimiter) + 1 if skipped else width
     body = chain(head[skipped:], lines)
     rows: Any = csv.reader((line + "\n" for line in body), delimiter=delimiter, strict=True) if is_csv else None
     number = skipped
@@ -95,7 +96,9 @@ def _read_delimited(path: Path, languages: Pair, encoding: str, is_csv: bool) ->
             number = skipped + rows.line_num if is_csv else number + 1
             if not "".join(row).strip():
                 continue
-            if len(row) <= max(source, target) or "".join(row[width:]).strip():
+            # Among more than two columns, even a blank extra cell may mean that a stray delimiter shifted them.
+            has_extra = (len(row) > cells and width > 2) or "".join(row[width:]).strip()
+            if len(row) <= max(source, target) or has_extra:
                 remedy = (
                     f"put quotes around text that holds {delimiter!r}" if is_csv else "a tab must only part columns"
                 )

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import CommitOperationAdd, HfApi, ModelCardData
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, ModelCardData
 
 from ..languages import base_code
 from ..modeling.configuration_bpeatt import BpeattConfig
@@ -103,6 +103,9 @@ def push_to_hub(folder: str | Path, repo_id: str, private: bool | None = None, t
             card = _NAME_LINE.sub(f'name = "{repo_id}"', files[CARD].read_text("utf-8"))
             files[CARD] = Path(scratch, CARD)
             files[CARD].write_text(card, "utf-8")
-        operations = [CommitOperationAdd(name, path) for name, path in files.items()]
-        HfApi(token=token).create_commit(repo_id, operations, commit_message="Upload the model")
+        hub = HfApi(token=token)
+        # An earlier upload's segmenters would otherwise load with this vocabulary.
+        stale = _DATA_FILES.intersection(hub.list_repo_files(repo_id)) - files.keys()
+        operations = [*map(CommitOperationDelete, sorted(stale)), *map(CommitOperationAdd, files, files.values())]
+        hub.create_commit(repo_id, operations, commit_message="Upload the model")
     return repo_id

@@ -1,6 +1,5 @@
 """A whole run: raw text in, a scored model folder out."""
 
-import re
 import time
 from collections.abc import Sequence
 from functools import cached_property
@@ -13,18 +12,16 @@ from safetensors.numpy import save_file
 from transformers import set_seed
 from transformers.integrations import get_reporting_integration_callbacks
 
-from ..data.cache import digest
 from ..data.cleaning import Cleaning, clean
 from ..data.corpus import held_out_tests, public_name, with_validation
 from ..data.splits import TRAIN, VALIDATION
 from ..evaluation.scores import Scorer
-from ..progress import log, progress_bar
+from ..progress import log
 from ..segmentation.scheme import Scheme
 from ..segmentation.tokenization_bpeatt import BpeattTokenizer
 from ..translation.loading import SHORTLIST_FILE, load_tokenizer
-from ..translation.translator import Translator, check_line_lengths
+from ..translation.translator import check_line_lengths
 from .arguments import BpeattTrainingArguments
-from .examples import tokenizer_digest
 from .given_segmentation import with_given_labels
 from .hardware import device_defaults
 from .inputs import Inputs
@@ -32,16 +29,13 @@ from .models import initial_model, model_shape
 from .output_folder import OutputFolder
 from .processes import alone, is_main_process
 from .publishing import create_repository, push_to_hub, write_model_card
-from .settings import UNLIMITED_EPOCHS, Recipe, Settings
+from .record import digests_of_tests, identity_of, progress_of, recorded_settings, score_new_tests
+from .settings import Recipe, Settings
 from .shortlist import learn_shortlist
 from .tokenizer_learning import Material, build_tokenizer
 from .trainer import BpeattTrainer
 
 _FINE_TUNING_RATE = 0.2  # of the preset's
-# Settings that do not change the result. They may differ when a run resumes, and are not recorded.
-_INCIDENTAL = re.compile(
-    r"(hub|push|logging|log|dataloader|ddp|save|trackio)_.*|report_to|run_name|project|disable_tqdm|resume_from_checkpoint"
-)
 
 
 class Run:
@@ -57,10 +51,10 @@ class Run:
     def execute(self) -> dict[str, Any]:
         """Train, resume, or find the run finished. Returns its record."""
         # The first process prepares everything, while the others wait for it in `_arguments`.
-        shared = [None]
+        shared: list[Any] = [None]
         if is_main_process():
             with alone():
-                shared = [self._prepare()]  # type: ignore[list-item]
+                shared = [self._prepare()]
         arguments = self._arguments()
         if arguments.world_size > 1:
             torch.distributed.broadcast_object_list(shared)
@@ -83,19 +77,7 @@ class Run:
 
     @cached_property
     def identity(self) -> dict[str, Any]:
-        """All that decides the result. It holds no path, so a run can resume after its files have moved."""
-        settings = {name: value for name, value in self.settings.values.items() if not _INCIDENTAL.fullmatch(name)}
-        if settings["num_train_epochs"] == UNLIMITED_EPOCHS:
-            del settings["num_train_epochs"]
-        return {
-            "languages": f"{self.inputs.src}-{self.inputs.tgt}",
-            **{
-                name: value if isinstance(value, int | float | None) else str(value) for name, value in settings.items()
-            },
-            **{f"{name}_data_digest": digest(self.corpus[name]) for name in (TRAIN, VALIDATION)},
-            **self.inputs.digests(),
-            "starting_tokenizer_digest": self.start and tokenizer_digest(self.start),
-        }
+        return identity_of(self.inputs, self.settings, self.corpus, self.start)
 
     def learn_tokenizer(self, material: Material) -> BpeattTokenizer:
         return build_tokenizer(material, self.settings, self.start)
@@ -148,7 +130,8 @@ class Run:
             create_repository(*self._hub_target())
         if not self.overwrite and (record := self.folder.finished_record(identity)):
             log.info("%s already holds this run's model; pass --overwrite to train it again", self.folder.path)
-            return self._with_new_tests(record)
+            score_new_tests(record, self.folder, self.corpus, self.settings)
+            return record
         if not self.folder.can_resume(identity, self.overwrite):
             started = time.monotonic()
             tokenizer = self.learn_tokenizer(self.inputs.material(self.corpus[TRAIN]))
@@ -157,29 +140,6 @@ class Run:
             self._training_pairs(tokenizer)
             self.folder.start(identity, tokenizer, seconds)
         return None
-
-    def _with_new_tests(self, record: dict[str, Any]) -> dict[str, Any]:
-        """Score a finished model on any test set that is new or has changed."""
-        tests = {name: digest(self.corpus[name]) for name in held_out_tests(self.corpus)}
-        if new := [name for name in tests if record["test_digests"].get(name) != tests[name]]:
-            translator = Translator.load(
-                self.folder.path, device="cpu" if self.settings.values.get("use_cpu") else None
-            )
-            for name in new:
-                pairs = self.corpus[name][:]
-                with progress_bar(f"Translating {name}", total=len(pairs["source"]), unit=" lines") as bar:
-                    lines = translator.translate(pairs["source"], bar.update)
-                scorer = Scorer.for_model(
-                    [pairs["target"]],
-                    self.inputs.tgt,
-                    translator.tokenizer.scheme,
-                    self.settings.group(Recipe).bleu_tokenizer,
-                )
-                record["scores"][name], record["test_digests"][name] = scorer(lines), tests[name]
-                self.folder.save_translations(name, lines)
-            write_model_card(self.folder.path, translator.config, translator.tokenizer.scheme, record)
-            self.folder.finish(record)
-        return record
 
     def _training_pairs(self, tokenizer: BpeattTokenizer) -> Dataset:
         pairs, given = self.corpus[TRAIN], self.inputs.target_segmentation
@@ -209,35 +169,24 @@ class Run:
         return record
 
     def _record(self, stages: Sequence[BpeattTrainer], metrics: dict[str, dict[str, Any]]) -> dict[str, Any]:
-        settings = {name: value for name, value in self.identity.items() if name in self.settings.values}
-        if self.start is not None and "method" not in self.settings.given:
-            settings = {
-                name: value for name, value in settings.items() if name not in ("method", *vars(self.start.scheme))
-            }
         search = stages[-1].model.generation_config
-        settings |= {"beam": search.num_beams, "length_penalty": search.length_penalty}
-        history, steps, epochs = [], 0, 0.0
-        for stage in stages:
-            passes = len(stage.train_dataset) / len(self.corpus[TRAIN])  # over the real corpus, in one of its epochs
-            history += [
-                entry | {"step": steps + entry["step"], "epoch": epochs + passes * entry["epoch"]}
-                for entry in stage.state.log_history
-            ]
-            steps, epochs = steps + stage.state.global_step, epochs + passes * stage.state.epoch
+        settings = recorded_settings(self.settings) | {
+            "beam": search.num_beams,
+            "length_penalty": search.length_penalty,
+        }
+        if self.start is not None and "method" not in self.settings.given:
+            for name in ("method", *vars(self.start.scheme)):  # The starting tokenizer decided these.
+                settings.pop(name, None)
+        training_seconds = sum(stage.budget.seconds for stage in stages)
         return {
             "settings": settings,
             "data": {"name": public_name(self.inputs.data), "pairs": len(self.corpus[TRAIN]), "dropped": self.dropped},
-            "steps": steps,
-            "epochs": epochs,
-            "seconds": {
-                "tokenizer": self.folder.tokenizer_seconds(),
-                "training": sum(stage.budget.seconds for stage in stages),
-            },
+            "seconds": {"tokenizer": self.folder.tokenizer_seconds(), "training": training_seconds},
             "scores": {
                 name: {key.removeprefix("test_"): value for key, value in scores.items()}
                 for name, scores in metrics.items()
             },
-            "history": history,
-            "test_digests": {name: digest(self.corpus[name]) for name in held_out_tests(self.corpus)},
+            **progress_of(stages),
+            "test_digests": digests_of_tests(self.corpus),
             "identity": self.identity,
         }

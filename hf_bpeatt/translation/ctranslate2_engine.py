@@ -51,6 +51,7 @@ class CTranslate2Engine:
                 max_input_length=0,
                 min_decoding_length=0,
                 max_decoding_length=int(limits[rows].max()),
+                suppress_sequences=[[str(token)] for token in self.model.config.never_generated_ids],
                 use_vmap=self.shortlist is not None,
             )
 

@@ -10,7 +10,6 @@ from torch import nn
 from ..modeling.layers import sinusoids
 
 _ACTIVATIONS = {"relu": Activation.RELU, "gelu": Activation.GELU, "silu": Activation.SWISH, "swish": Activation.SWISH}
-_FORBIDDEN = -1e4
 
 
 def model_spec(model: Any, source_embeddings: np.ndarray, positions: int) -> TransformerSpec:
@@ -37,9 +36,6 @@ def model_spec(model: Any, source_embeddings: np.ndarray, positions: int) -> Tra
     spec.encoder.scale_embeddings, spec.encoder.embeddings[0].weight = False, source_embeddings
     spec.decoder.scale_embeddings = config.scale_embedding
     spec.decoder.embeddings.weight = spec.decoder.projection.weight = _array(model.lm_head.weight)
-    bias = np.zeros(config.vocab_size, np.float32)
-    bias[config.never_generated_ids] = _FORBIDDEN
-    spec.decoder.projection.bias = bias
 
     spec.register_source_vocabulary([str(index) for index in range(len(source_embeddings))])
     spec.register_target_vocabulary([str(index) for index in range(config.vocab_size)])

@@ -108,11 +108,8 @@ class Translator:
         found = {}
         if distinct:
             limits = length_limits(np.array(self._count_pieces(distinct)), self.config.length_ratio)
-            found = dict(
-                zip(
-                    distinct, self.engine.search(self.tokenizer.segment(distinct), limits, search, advance), strict=True
-                )
-            )
+            results = self.engine.search(self.tokenizer.segment(distinct), limits, search, advance)
+            found = dict(zip(distinct, results, strict=True))
         advance(max(0, len(lines) - len(distinct)))
         return [
             [self._join([found[part][rank] for part in sentences]) for rank in range(search.nbest)]

@@ -1,6 +1,5 @@
 """What the benchmarks share: their options, timing, and the line that reports a result."""
 
-import os
 import subprocess
 import sys
 import time
@@ -11,6 +10,13 @@ from pathlib import Path
 from hf_bpeatt.files import read_lines
 
 BPEATT = [sys.executable, "-m", "hf_bpeatt"]
+# A child's peak memory starts from its parent's, so a small process starts the command and reports the peak.
+_MEASURING = """
+import resource, subprocess, sys
+status = subprocess.call(sys.argv[1:])
+print("", resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)
+"""
 
 
 @dataclass(frozen=True)
@@ -57,15 +63,17 @@ class Finished:
 def run(command: Sequence[object]) -> Finished:
     """Run a command to its end; show its output only if it fails."""
     started = time.perf_counter()
-    with subprocess.Popen(
-        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    ) as process:
-        assert process.stdout is not None
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{output[-3000:]}")
-    return Finished(output, time.perf_counter() - started, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+    result = subprocess.run(
+        [sys.executable, "-c", _MEASURING, *map(str, command)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    seconds = time.perf_counter() - started
+    if result.returncode:
+        raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{result.stdout[-3000:]}")
+    output, _, peak = result.stdout.rpartition(" ")
+    return Finished(output, seconds, int(peak) * (1 if sys.platform == "darwin" else 1024))
 
 
 def best_time(work: Callable[[], object], repeats: int = 3) -> float:
