@@ -106,6 +106,9 @@ def push_to_hub(folder: str | Path, repo_id: str, private: bool | None = None, t
         hub = HfApi(token=token)
         # An earlier upload's segmenters would otherwise load with this vocabulary.
         stale = _DATA_FILES.intersection(hub.list_repo_files(repo_id)) - files.keys()
-        operations = [*map(CommitOperationDelete, sorted(stale)), *map(CommitOperationAdd, files, files.values())]
+        operations: list[Any] = [
+            *map(CommitOperationDelete, sorted(stale)),
+            *map(CommitOperationAdd, files, files.values()),
+        ]
         hub.create_commit(repo_id, operations, commit_message="Upload the model")
     return repo_id
