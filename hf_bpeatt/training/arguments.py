@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import torch
 from transformers import Seq2SeqTrainingArguments
 
 
@@ -34,6 +35,12 @@ class BpeattTrainingArguments(Seq2SeqTrainingArguments):
     def n_gpu(self) -> int:
         """Several GPUs need a launcher, with a process for each: DataParallel cannot divide a packed batch well."""
         return min(super().n_gpu, 1)
+
+    @property
+    def device(self) -> torch.device:
+        """A distributed CPU is called `cpu:0`, to which transformers 5.17 cannot restore an optimiser."""
+        device = super().device
+        return torch.device("cpu") if device.type == "cpu" else device
 
     def __post_init__(self) -> None:
         for name in ("batch_tokens", "minutes", "patience", "average_checkpoints", "num_train_epochs", "max_steps"):
