@@ -1,6 +1,7 @@
 """Memory-mapped Arrow tables, kept in the `datasets` cache under a hash of what they were made from."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
 import datasets
@@ -67,6 +68,7 @@ def file_digest(paths: Iterable[Path]) -> str:
     return state.hexdigest()
 
 
+@cache
 def _code_digest() -> str:
     """Another version of the code may make other tables."""
     package = Path(__file__).parents[1]

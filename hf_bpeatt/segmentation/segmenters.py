@@ -16,7 +16,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from .bpe import Bpe
+from .bpe import Bpe, shared_bpe
 from .lattice import NO_PIECE, PieceTrie, sample, viterbi
 from .network import MASK, NetworkConfig, SegmenterNetwork
 from .ragged import Ragged
@@ -101,7 +101,7 @@ class NeuralSegmenter(Segmenter):
 
     @cached_property
     def bpe(self) -> Bpe:
-        return Bpe(self.vocabulary)
+        return shared_bpe(self.vocabulary, None)
 
     def tensors(self) -> dict[str, Tensor]:
         return {f"network.{name}": weights for name, weights in self.network.state_dict().items()}
