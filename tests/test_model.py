@@ -3,10 +3,16 @@ import torch
 from helpers import SHAPE, random_model
 from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, MarianConfig, MarianMTModel
 from transformers.modeling_outputs import BaseModelOutput
+from transformers.models.gptj.modeling_gptj import apply_rotary_pos_emb, create_sinusoidal_positions
 
 from hf_bpeatt.modeling.layers import dropout
 from hf_bpeatt.modeling.loss import projected_cross_entropy
+from hf_bpeatt.modeling.positions import rotate
 from hf_bpeatt.segmentation.vocabulary import CLOSE, EOS, FIRST_BYTE, OPEN, PAD, SEPARATOR
+
+LAYER_KINDS = pytest.mark.parametrize(
+    "kind", [{}, {"normalize_before": True, "rotary_positions": True, "gated_ffn": True}], ids=["marian", "rotary"]
+)
 
 
 @pytest.fixture
@@ -34,6 +40,15 @@ def test_without_fusion_it_is_stock_marian(batch, tokenizer):
     torch.testing.assert_close(ours(**batch).logits, marian(**batch).logits, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.parametrize("first", [0, 37])
+def test_rotary_positions_are_gptjs(first):
+    torch.manual_seed(first)
+    queries, keys = torch.randn(2, 3, 4, 5, 8)
+    sines, cosines = create_sinusoidal_positions(first + 5, 8)[None, first:].chunk(2, dim=2)
+    expected = [apply_rotary_pos_emb(grid.transpose(1, 2), sines, cosines).transpose(1, 2) for grid in (queries, keys)]
+    torch.testing.assert_close(rotate(queries, keys, first), expected)
+
+
 @pytest.mark.parametrize("smoothing", [0.0, 0.1])
 @pytest.mark.parametrize("rows", [1, 700, 1300])
 def test_the_fast_loss_equals_cross_entropy(smoothing, rows):
@@ -46,9 +61,9 @@ def test_the_fast_loss_equals_cross_entropy(smoothing, rows):
     torch.testing.assert_close(*((loss, *torch.autograd.grad(loss / 3, [states, weight])) for loss in (fast, slow)))
 
 
-@pytest.mark.parametrize("normalize_before", [False, True])
-def test_accumulated_fast_steps_equal_one_plain_step(batch, tokenizer, normalize_before):
-    model = random_model(len(tokenizer), normalize_before=normalize_before).train()
+@LAYER_KINDS
+def test_accumulated_fast_steps_equal_one_plain_step(batch, tokenizer, kind):
+    model = random_model(len(tokenizer), **kind).train()
     logits = model(**batch).logits
     plain = torch.nn.functional.cross_entropy(logits.flatten(0, 1), batch["labels"].flatten(), label_smoothing=0.1)
     options = {"loss_only": True, "smoothing": 0.1, "num_items_in_batch": (batch["labels"] != -100).sum()}
@@ -60,8 +75,9 @@ def test_accumulated_fast_steps_equal_one_plain_step(batch, tokenizer, normalize
     torch.testing.assert_close((fast, gradients(model, fast)), (plain, gradients(model, plain)))
 
 
-def test_bf16_autocast_agrees_with_full_precision(batch, tokenizer):
-    model = random_model(len(tokenizer)).float().train()
+@LAYER_KINDS
+def test_bf16_autocast_agrees_with_full_precision(batch, tokenizer, kind):
+    model = random_model(len(tokenizer), **kind).float().train()
     exact = model(**batch).loss
     with torch.autocast("cpu", torch.bfloat16):
         rounded = model(**batch, loss_only=True).loss
@@ -90,8 +106,9 @@ def test_dropout_drops_its_share_and_keeps_the_mean(rate):
 
 
 @pytest.mark.parametrize("beams", [1, 3])
-def test_the_cache_and_the_padding_change_nothing(batch, tokenizer, beams):
-    model, ids = random_model(len(tokenizer)), batch["input_ids"]
+@LAYER_KINDS
+def test_the_cache_and_the_padding_change_nothing(batch, tokenizer, beams, kind):
+    model, ids = random_model(len(tokenizer), **kind), batch["input_ids"]
     options = {"num_beams": beams, "min_new_tokens": 6, "max_new_tokens": 6, "no_repeat_ngram_size": 1}
     expected = model.generate(ids, attention_mask=batch["attention_mask"], use_cache=False, **options)
     assert torch.equal(model.generate(ids, **options), expected)

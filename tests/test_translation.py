@@ -1,5 +1,6 @@
 import pytest
 import torch
+from helpers import ROOT
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, pipeline
 
 from hf_bpeatt import Translator
@@ -118,6 +119,16 @@ def test_ctranslate2_gives_the_torch_engines_output(good_model, demo, beam):
     assert without_fusion.translate(lines) != expected
     scores = [[found[0].score for found in each.nbest(lines[:20], 1)] for each in (ours, theirs)]
     assert scores[1] == pytest.approx(scores[0], abs=0.01)
+
+
+@pytest.mark.parametrize("saved", ["format-1/bpeatt", "format-1/codes"], ids=["pre-norm", "post-norm"])
+def test_ctranslate2_runs_models_with_sinusoids(saved, lines):
+    ours, theirs = (
+        Translator.load(ROOT / "tests/fixtures" / saved, 1, device="cpu", engine=engine).translate(lines)
+        for engine in ("torch", "ctranslate2")
+    )
+    assert ours == theirs
+    assert len(set(ours)) > 1
 
 
 def test_ctranslate2s_lossy_options_stay_close(translator, good_model, demo):

@@ -5,13 +5,14 @@ from torch import Tensor, nn
 from transformers import Cache
 
 from .packing import Packing
+from .positions import rotate
 
 
 class Attention(nn.Module):
-    def __init__(self, width: int, heads: int, dropout: float, layer_index: int = 0) -> None:
+    def __init__(self, width: int, heads: int, dropout: float, layer_index: int = 0, rotary: bool = False) -> None:
         super().__init__()
         self.heads, self.head_width = heads, width // heads
-        self.dropout, self.layer_index = dropout, layer_index
+        self.dropout, self.layer_index, self.rotary = dropout, layer_index, rotary
         self.q_proj, self.k_proj, self.v_proj, self.out_proj = (nn.Linear(width, width) for _ in range(4))
 
     def forward(
@@ -26,6 +27,9 @@ class Attention(nn.Module):
         """Attend from `rows` to themselves, or to `memory`, wherever `mask` is true."""
         if memory is None:
             queries, keys, values = self._project(rows, packing, self.q_proj, self.k_proj, self.v_proj)
+            if self.rotary:
+                seen = 0 if cache is None else int(cache.get_seq_length(self.layer_index))
+                queries, keys = rotate(queries, keys, seen)
             if cache is not None:
                 keys, values = cache.update(keys, values, self.layer_index)
         else:

@@ -1,14 +1,14 @@
-"""The model's configuration: Marian's field names, plus pre-norm and fusion."""
+"""The model's configuration: Marian's field names, plus fusion and a few variants of the layers."""
 
 from typing import Any, ClassVar
 
 from transformers import PreTrainedConfig
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class BpeattConfig(PreTrainedConfig):
-    """With `fusion_layers=0` and `normalize_before=False` it describes a stock Marian model."""
+    """With `fusion_layers=0` its defaults describe a stock Marian model."""
 
     model_type = "bpeatt"
     keys_to_ignore_at_inference: ClassVar = ["cache", "past_key_values"]
@@ -32,6 +32,8 @@ class BpeattConfig(PreTrainedConfig):
     activation_dropout: float = 0.0
     scale_embedding: bool = True
     normalize_before: bool = False
+    rotary_positions: bool = False  # in self-attention, instead of sinusoids in the embeddings
+    gated_ffn: bool = False
     # Positions are computed, so this limits nothing. Stock scripts read it.
     max_position_embeddings: int = 1024
 
@@ -67,6 +69,8 @@ class BpeattConfig(PreTrainedConfig):
         for heads in (self.encoder_attention_heads, self.decoder_attention_heads):
             if heads < 1 or self.d_model % heads or self.d_model % 2:
                 raise ValueError(f"d_model ({self.d_model}) must be even and a multiple of the {heads} attention heads")
+            if self.rotary_positions and self.d_model % (2 * heads):
+                raise ValueError(f"rotary positions need an even head width, not {self.d_model} / {heads}")
         if not self.tie_word_embeddings:
             raise ValueError("both sides and the output share one embedding table, so tie_word_embeddings stays true")
         super().__post_init__(**kwargs)

@@ -10,13 +10,6 @@ from .configuration_bpeatt import BpeattConfig
 from .packing import Packing
 
 
-def sinusoids(positions: Tensor, width: int) -> Tensor:
-    """Marian's position vectors: all the sines, then all the cosines."""
-    rates = 10_000 ** -(torch.arange(0, width, 2, device=positions.device) / width)
-    angles = positions[..., None] * rates
-    return torch.cat([angles.sin(), angles.cos()], dim=-1)
-
-
 def dropout(rows: Tensor, rate: float, training: bool) -> Tensor:
     """Dropout. A CPU draws one random byte for each element, so there `rate` is rounded to 1/256."""
     if not training or rate == 0:
@@ -36,13 +29,14 @@ class _Layer(GradientCheckpointingLayer):
     def __init__(self, config: BpeattConfig, heads: int, ffn_dim: int, index: int) -> None:
         super().__init__()
         self.config = config
-        self.self_attn = Attention(config.d_model, heads, config.attention_dropout, index)
+        self.self_attn = Attention(config.d_model, heads, config.attention_dropout, index, config.rotary_positions)
         self.self_attn_layer_norm = nn.LayerNorm(config.d_model)
-        self.fc1, self.fc2 = nn.Linear(config.d_model, ffn_dim), nn.Linear(ffn_dim, config.d_model)
+        self.fc1 = nn.Linear(config.d_model, 2 * ffn_dim if config.gated_ffn else ffn_dim)
+        self.fc2 = nn.Linear(ffn_dim, config.d_model)
         self.activation = ACT2FN[config.activation_function]
         self.final_layer_norm = nn.LayerNorm(config.d_model)
         self.pre_norm, self.dropout = config.normalize_before, config.dropout
-        self.activation_dropout = config.activation_dropout
+        self.activation_dropout, self.is_gated = config.activation_dropout, config.gated_ffn
 
     def read(self, rows: Tensor, norm: nn.Module) -> Tensor:
         return norm(rows) if self.pre_norm else rows
@@ -52,7 +46,12 @@ class _Layer(GradientCheckpointingLayer):
         return rows if self.pre_norm else norm(rows)
 
     def feed_forward(self, rows: Tensor) -> Tensor:
-        hidden = self.activation(self.fc1(self.read(rows, self.final_layer_norm)))
+        hidden = self.fc1(self.read(rows, self.final_layer_norm))
+        if self.is_gated:  # Shazeer 2020
+            gate, linear = hidden.chunk(2, dim=1)
+            hidden = self.activation(gate) * linear
+        else:
+            hidden = self.activation(hidden)
         return self.add(rows, self.fc2(dropout(hidden, self.activation_dropout, self.training)), self.final_layer_norm)
 
 

@@ -11,8 +11,9 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from .configuration_bpeatt import BpeattConfig
 from .fusion import Fusion, Roles
-from .layers import DecoderLayer, EncoderLayer, dropout, sinusoids
+from .layers import DecoderLayer, EncoderLayer, dropout
 from .packing import Packing
+from .positions import sinusoids
 
 
 @dataclass
@@ -48,10 +49,11 @@ class _Stack(nn.Module):
         self.layer_norm = nn.LayerNorm(config.d_model) if config.normalize_before else nn.Identity()
 
     def add_positions(self, rows: Tensor, packing: Packing, first: int = 0) -> Tensor:
-        positions = torch.arange(first, first + packing.length, device=rows.device)
-        table = sinusoids(positions, rows.shape[1]).to(rows.dtype)
-        columns = packing.to_rows((positions - first).expand(packing.batch, -1))
-        return dropout(rows + table.index_select(0, columns), self.config.dropout, self.training)
+        if not self.config.rotary_positions:
+            positions = torch.arange(first, first + packing.length, device=rows.device)
+            table = sinusoids(positions, rows.shape[1]).to(rows.dtype)
+            rows = rows + table.index_select(0, packing.to_rows((positions - first).expand(packing.batch, -1)))
+        return dropout(rows, self.config.dropout, self.training)
 
 
 class BpeattEncoder(_Stack):

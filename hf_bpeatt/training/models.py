@@ -11,7 +11,7 @@ from ..modeling.modeling_bpeatt import BpeattForConditionalGeneration
 from ..segmentation.tokenization_bpeatt import BpeattTokenizer
 from ..segmentation.vocabulary import EOS, PAD
 from ..translation.loading import load_model
-from .settings import DROPOUTS, MODEL_SETTINGS, Recipe, Settings
+from .settings import DROPOUTS, MODEL_SETTINGS, SWITCHES, Recipe, Settings
 
 
 def model_shape(settings: Settings) -> dict[str, Any]:
@@ -23,7 +23,7 @@ def model_shape(settings: Settings) -> dict[str, Any]:
         elif name in DROPOUTS:
             is_valid = 0 <= value < 1
         else:
-            is_valid = value >= (0 if name in ("fusion_layers", "normalize_before") else 1)
+            is_valid = value >= (0 if name in ("fusion_layers", *SWITCHES) else 1)
         if not is_valid:
             raise ValueError(f"{name} cannot be {value}")
     BpeattConfig(**shape)

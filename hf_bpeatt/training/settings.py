@@ -25,7 +25,8 @@ Group = TypeVar("Group")
 
 _SHAPES = [f"{side}_{name}" for side in ("encoder", "decoder") for name in ("layers", "ffn_dim", "attention_heads")]
 DROPOUTS = ("dropout", "attention_dropout", "activation_dropout")
-MODEL_SETTINGS = ("d_model", *_SHAPES, "activation_function", "normalize_before", "fusion_layers", *DROPOUTS)
+SWITCHES = ("normalize_before", "rotary_positions", "gated_ffn")
+MODEL_SETTINGS = ("d_model", *_SHAPES, "activation_function", *SWITCHES, "fusion_layers", *DROPOUTS)
 
 _ALIASES = {"epochs": "num_train_epochs"}
 # A user's value for one of these replaces the preset's for all of them.

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from ctranslate2.specs import Activation, TransformerSpec
+from ctranslate2.specs import Activation, TransformerDecoderSpec, TransformerEncoderSpec, TransformerSpec
 from torch import nn
 
-from ..modeling.layers import sinusoids
+from ..modeling.positions import sinusoids
 
 _ACTIVATIONS = {"relu": Activation.RELU, "gelu": Activation.GELU, "silu": Activation.SWISH, "swish": Activation.SWISH}
 
@@ -20,14 +20,20 @@ def model_spec(model: Any, source_embeddings: np.ndarray, positions: int) -> Tra
         or config.encoder_attention_heads != config.decoder_attention_heads
     ):
         raise ValueError("CTranslate2 cannot run this model's activation or head counts; use --engine torch")
-    spec = TransformerSpec.from_config(
-        (config.encoder_layers, config.decoder_layers),
-        config.encoder_attention_heads,
-        pre_norm=config.normalize_before,
-        activation=_ACTIVATIONS[config.activation_function],
+    options = {
+        "num_heads": config.encoder_attention_heads,
+        "pre_norm": config.normalize_before,
+        "activation": _ACTIVATIONS[config.activation_function],
+        "ffn_glu": config.gated_ffn,
+        "rotary_dim": 0 if config.rotary_positions else None,  # 0 rotates the whole head.
+    }
+    spec = TransformerSpec(
+        TransformerEncoderSpec(config.encoder_layers, **options),
+        TransformerDecoderSpec(config.decoder_layers, **options),
     )
     for stack_spec, stack in [(spec.encoder, encoder), (spec.decoder, decoder)]:
-        stack_spec.position_encodings.encodings = _array(sinusoids(torch.arange(positions), config.d_model))
+        if not config.rotary_positions:
+            stack_spec.position_encodings.encodings = _array(sinusoids(torch.arange(positions), config.d_model))
         if config.normalize_before:
             _set_norm(stack_spec.layer_norm, stack.layer_norm)
         for layer_spec, layer in zip(stack_spec.layer, stack.layers, strict=True):
@@ -57,6 +63,9 @@ def _set_layer(spec: Any, layer: Any) -> None:
         _set_linears(spec.attention.linear, [cross.q_proj], [cross.k_proj, cross.v_proj], [cross.out_proj])
         _set_norm(spec.attention.layer_norm, layer.encoder_attn_layer_norm)
     _set_linears([spec.ffn.linear_0, spec.ffn.linear_1], [layer.fc1], [layer.fc2])
+    if layer.is_gated:
+        gate, linear = spec.ffn.linear_0, spec.ffn.linear_0_noact
+        (gate.weight, linear.weight), (gate.bias, linear.bias) = np.split(gate.weight, 2), np.split(gate.bias, 2)
     _set_norm(spec.ffn.layer_norm, layer.final_layer_norm)
 
 

@@ -1,0 +1,30 @@
+"""How the model knows word order: sinusoids added to the embeddings, or rotary positions (Su et al. 2021)."""
+
+import torch
+from torch import Tensor
+
+
+def _angles(positions: Tensor, width: int) -> Tensor:
+    return positions[..., None] * 10_000 ** -(torch.arange(0, width, 2, device=positions.device) / width)
+
+
+def sinusoids(positions: Tensor, width: int) -> Tensor:
+    """Marian's position vectors: all the sines, then all the cosines."""
+    angles = _angles(positions, width)
+    return torch.cat([angles.sin(), angles.cos()], dim=-1)
+
+
+def rotate(queries: Tensor, keys: Tensor, first: int) -> tuple[Tensor, Tensor]:
+    """Turn each pair of features by an angle that grows with its position, so that scores depend on distance alone.
+
+    Both are [batch, heads, length, head width], and begin at position `first`.
+    """
+    length, width = keys.shape[2:]
+    angles = _angles(torch.arange(first, first + length, device=keys.device), width)
+    turns = torch.complex(angles.cos(), angles.sin())
+
+    def turned(grid: Tensor) -> Tensor:
+        exact = grid.to(torch.promote_types(grid.dtype, torch.float32))  # There is no complex bf16.
+        return torch.view_as_real(torch.view_as_complex(exact.unflatten(3, (-1, 2))) * turns).flatten(3).to(grid.dtype)
+
+    return turned(queries), turned(keys)
