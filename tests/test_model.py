@@ -61,6 +61,22 @@ def test_the_fast_loss_equals_cross_entropy(smoothing, rows):
     torch.testing.assert_close(*((loss, *torch.autograd.grad(loss / 3, [states, weight])) for loss in (fast, slow)))
 
 
+@pytest.mark.parametrize("twins", [1, 400])
+def test_the_fast_consistency_loss_equals_kl_divergence(twins):
+    torch.manual_seed(twins)
+    states, weight = (torch.randn(size, 8, dtype=torch.float64, requires_grad=True) for size in (2 * twins, 50))
+    labels = torch.randint(50, (twins,))
+    labels[1::7] = -100
+    fast = projected_cross_entropy(states, weight, labels.repeat_interleave(2), 0.1, consistency=1.5)
+    first, second = ((states[twin::2] @ weight.T).log_softmax(1)[labels != -100] for twin in (0, 1))
+    slow = sum(
+        torch.nn.functional.cross_entropy(own, labels[labels != -100], label_smoothing=0.1, reduction="sum")
+        + 1.5 * torch.nn.functional.kl_div(own, other.detach(), reduction="sum", log_target=True)
+        for own, other in [(first, second), (second, first)]
+    )
+    torch.testing.assert_close(*((loss, *torch.autograd.grad(loss / 3, [states, weight])) for loss in (fast, slow)))
+
+
 @LAYER_KINDS
 def test_accumulated_fast_steps_equal_one_plain_step(batch, tokenizer, kind):
     model = random_model(len(tokenizer), **kind).train()
@@ -84,6 +100,23 @@ def test_bf16_autocast_agrees_with_full_precision(batch, tokenizer, kind):
     assert rounded.item() == pytest.approx(exact.item(), rel=0.01)
     flat = [torch.cat([gradient.flatten() for gradient in gradients(model, loss)]) for loss in (exact, rounded)]
     assert torch.cosine_similarity(*flat, dim=0) > 0.995
+
+
+@pytest.mark.parametrize("bf16", [False, True])
+def test_consistency_compares_the_halves_of_a_batch(batch, tokenizer, bf16):
+    model, labels = random_model(len(tokenizer)).float(), batch["labels"].repeat(2, 1)
+    ids = torch.cat([batch["input_ids"], batch["input_ids"].roll(1, 0)])
+    plain = model(ids, labels=labels)
+    own, other = (logits.log_softmax(2)[labels != -100] for logits in (plain.logits, plain.logits.roll(9, 0).detach()))
+    slow = plain.loss + 30 * torch.nn.functional.kl_div(own, other, reduction="batchmean", log_target=True)
+    with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
+        fast = model(ids, labels=labels, loss_only=True, consistency=30).loss
+    assert fast.item() == pytest.approx(slow.item(), rel=0.01)
+    assert slow > 1.05 * plain.loss
+    flat = [torch.cat([gradient.flatten() for gradient in gradients(model, loss)]) for loss in (fast, slow)]
+    assert torch.cosine_similarity(*flat, dim=0) > 0.99
+    with pytest.raises(ValueError, match="must repeat the first half's labels"):
+        model(**batch, loss_only=True, consistency=1)
 
 
 def test_gradient_checkpointing_replays_dropout(batch, tokenizer):

@@ -101,6 +101,16 @@ def test_draws_depend_on_seed_epoch_and_example_alone(tokenizer, demo):
     assert drawn([5], None) == [fixed.input_ids, fixed.labels]
 
 
+def test_twins_share_their_target_and_differ_in_the_sources_draw(tokenizer, demo):
+    noisy = tokenizer.with_settings(num_candidates=0, bpe_dropout=0.5, sample_source=True, sample_target=True)
+    examples, rows = Examples(demo["test"], noisy, 1, twins=True), np.arange(4)
+    batch = examples[Batch(rows, 0)]
+    assert torch.equal(*batch["labels"].chunk(2))
+    assert not torch.equal(*batch["input_ids"].chunk(2))
+    assert noisy.batch_decode(batch["input_ids"], skip_special_tokens=True) == 2 * demo["test"]["source"][:4]
+    assert len(examples[Batch(rows, None)]["labels"]) == 4
+
+
 def test_runs_repeat_exactly_whatever_the_workers(corpus, toy_model, tmp_path):
     hf_bpeatt.train(corpus, "de", "en", tmp_path, **TOY | {"dataloader_num_workers": 2})
     assert_same_weights(tmp_path, toy_model("bpeatt"))
@@ -174,6 +184,7 @@ def test_a_non_finite_loss_stops_and_keeps_the_last_good_checkpoint(make_trainer
     [
         (5, {}),
         (23, {"gradient_accumulation_steps": 2, "eval_strategy": "epoch", "method": "bpe-dropout"}),
+        (9, {"method": "bpe-dropout", "consistency": 1}),
         (25, {"method": "sgmr"}),
     ],
 )

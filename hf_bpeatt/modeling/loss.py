@@ -9,12 +9,23 @@ IGNORED = -100
 _CPU_ROWS_PER_CHUNK, _GPU_ROWS_PER_CHUNK = 512, 8192
 
 
-def projected_cross_entropy(states: Tensor, weight: Tensor, labels: Tensor, smoothing: float) -> Tensor:
-    """`cross_entropy(states @ weight.T, labels, label_smoothing=smoothing, reduction="sum")`"""
+def projected_cross_entropy(
+    states: Tensor, weight: Tensor, labels: Tensor, smoothing: float, consistency: float = 0.0
+) -> Tensor:
+    """`cross_entropy(states @ weight.T, labels, label_smoothing=smoothing, reduction="sum")`
+
+    With `consistency`, rows 2i and 2i + 1 are twins with one label, and each also learns what the other predicts:
+    it adds `consistency * KL(twin's prediction, held fixed || own prediction)`.
+    """
     device = states.device.type
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else states.dtype
     with torch.autocast(device, enabled=False):
-        return _ProjectedCrossEntropy.apply(states, weight, labels, smoothing, dtype, torch.is_grad_enabled())
+        needs_gradients = torch.is_grad_enabled() or consistency > 0
+        return _ProjectedCrossEntropy.apply(states, weight, labels, smoothing, consistency, dtype, needs_gradients)
+
+
+def _minus_twin(rows: Tensor) -> Tensor:
+    return rows - rows.unflatten(0, (-1, 2)).flip(1).flatten(0, 1)
 
 
 class _ProjectedCrossEntropy(torch.autograd.Function):
@@ -22,13 +33,23 @@ class _ProjectedCrossEntropy(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        context: Any, states: Tensor, weight: Tensor, labels: Tensor, smoothing: float, dtype: torch.dtype, train: bool
+        context: Any,
+        states: Tensor,
+        weight: Tensor,
+        labels: Tensor,
+        smoothing: float,
+        consistency: float,
+        dtype: torch.dtype,
+        train: bool,
     ) -> Tensor:
         exact = torch.promote_types(states.dtype, torch.float32)
         counted = (labels != IGNORED)[:, None]
         targets = labels.clamp(min=0)[:, None]
         # An ignored row becomes zero, so that it adds nothing to the weight's gradient.
         inputs, projection = (states * counted).to(dtype), weight.to(dtype)
+        # Consistency adds a multiple of (own - twin's) to the logits' gradient. Projecting is linear, so that
+        # difference can be taken on the narrow side of each product, and costs no pass over the logits.
+        factors = inputs + consistency * _minus_twin(inputs) if consistency else inputs
         state_gradient, weight_gradient = torch.empty_like(states), torch.zeros_like(weight, dtype=exact)
         target_log_probability = states.new_empty(targets.shape, dtype=exact)
 
@@ -45,20 +66,26 @@ class _ProjectedCrossEntropy(torch.autograd.Function):
                 chunk.exp_().scatter_(1, targets[rows], target_gradient.to(dtype))
                 state_gradient[rows] = chunk @ projection
                 if dtype == exact:
-                    weight_gradient.addmm_(chunk.T, inputs[rows])
+                    weight_gradient.addmm_(chunk.T, factors[rows])
                 else:
-                    weight_gradient += chunk.T @ inputs[rows]
+                    weight_gradient += chunk.T @ factors[rows]
 
         # The uniform term needs no logits: their mean is the state times the mean weight.
         mean_weight = weight.mean(0, dtype=exact)
         margin = (states * (weight[targets[:, 0]] - mean_weight)).sum(1, keepdim=True)
+        losses = smoothing * margin - target_log_probability
+        if consistency:
+            # Two twins' divergences sum to (p - q) . (p's logits - q's logits).
+            disagreement = consistency * _minus_twin(state_gradient)
+            losses += (disagreement * states).sum(1, keepdim=True)
+            state_gradient += disagreement
         if train:
             state_gradient.sub_(mean_weight, alpha=smoothing).mul_(counted)
             weight_gradient.sub_(inputs.sum(0, dtype=exact), alpha=smoothing / len(weight))
             context.save_for_backward(state_gradient, weight_gradient)
-        return ((smoothing * margin - target_log_probability) * counted).sum()
+        return (losses * counted).sum()
 
     @staticmethod
     def backward(context: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
         state_gradient, weight_gradient = context.saved_tensors
-        return state_gradient * scale, weight_gradient * scale, None, None, None, None
+        return state_gradient * scale, weight_gradient * scale, None, None, None, None, None

@@ -146,6 +146,10 @@ def _memory(grid: Tensor, kept: Tensor, caches: EncoderDecoderCache | None) -> S
     return States(grid[0, :0] if is_cached else packing.pad(grid[kept]), packing)
 
 
+def _interleave_halves(rows: Tensor) -> Tensor:
+    return torch.stack(rows.chunk(2), dim=1).flatten(0, 1) if len(rows) else rows
+
+
 class BpeattForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
     """The translation model."""
 
@@ -172,14 +176,16 @@ class BpeattForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
         output_hidden_states: bool | None = None,
         smoothing: float = 0.0,
         loss_only: bool = False,
+        consistency: float = 0.0,
         generating: bool = False,
         num_items_in_batch: Tensor | int | None = None,
         **kwargs: Any,
     ) -> BpeattLMOutput:
-        """Marian's arguments, and three more.
+        """Marian's arguments, and four more.
 
         `smoothing` smooths the labels. `loss_only` skips padding and never builds the logits, which is much
-        faster. `generating`, which `generate` sets, takes markers and line breaks out of the logits.
+        faster. With it, `consistency` weighs the disagreement between the batch's two halves, which must have the
+        same labels. `generating`, which `generate` sets, takes markers and line breaks out of the logits.
         """
         if labels is not None:
             if decoder_input_ids is None:
@@ -187,8 +193,10 @@ class BpeattForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
             tokens = (labels != IGNORED).sum() if num_items_in_batch is None else num_items_in_batch
             # An adapter on the output layer has to be called, so it cannot take the short cut.
             if loss_only and encoder_outputs is None and type(self.lm_head) is nn.Linear:
-                total = self._summed_loss(input_ids, attention_mask, decoder_input_ids, labels, smoothing)
+                total = self._summed_loss(input_ids, attention_mask, decoder_input_ids, labels, smoothing, consistency)
                 return BpeattLMOutput(loss=total / tokens)
+        if consistency:
+            raise ValueError("consistency needs labels and loss_only=True, and no adapter on lm_head")
 
         outputs = dict(
             self.model(
@@ -215,14 +223,25 @@ class BpeattForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
         return BpeattLMOutput(logits=logits, **outputs)
 
     def _summed_loss(
-        self, input_ids: Any, attention_mask: Tensor | None, decoder_input_ids: Tensor, labels: Tensor, smoothing: float
+        self,
+        input_ids: Any,
+        attention_mask: Tensor | None,
+        decoder_input_ids: Tensor,
+        labels: Tensor,
+        smoothing: float,
+        consistency: float,
     ) -> Tensor:
         # Nothing after a sentence's last label can affect the loss. Packing waits for a GPU, so it comes first.
         packing = Packing.of((labels != IGNORED).flip(1).cumsum(1).flip(1) > 0)
         memory, _ = self.model.encoder.encode(input_ids, attention_mask, need_weights=False)
         states = self.model.decoder(decoder_input_ids, packing, memory, None, None, need_weights=False)
-        targets = nn.functional.pad(packing.real(packing.to_rows(labels)), (0, packing.filler), value=IGNORED)
-        return projected_cross_entropy(states.rows, self.lm_head.weight, targets, smoothing)
+        rows, targets = states.rows, packing.real(packing.to_rows(labels))
+        if consistency:
+            if len(labels) % 2 or not torch.equal(*labels.chunk(2)):
+                raise ValueError("with consistency, the second half of the batch must repeat the first half's labels")
+            rows, targets = packing.pad(_interleave_halves(packing.real(rows))), _interleave_halves(targets)
+        targets = nn.functional.pad(targets, (0, packing.filler), value=IGNORED)
+        return projected_cross_entropy(rows, self.lm_head.weight, targets, smoothing, consistency)
 
     def prepare_decoder_input_ids_from_labels(self, labels: Tensor) -> Tensor:
         shifted = nn.functional.pad(labels[:, :-1], (1, 0), value=self.config.decoder_start_token_id)

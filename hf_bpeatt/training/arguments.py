@@ -20,6 +20,8 @@ class BpeattTrainingArguments(Seq2SeqTrainingArguments):
     save_minutes: float = 10.0
     # Unless 0, Muon updates the layers' matrices at this multiple of the learning rate, and AdamW only the rest.
     muon_factor: float = 0.0
+    # Unless 0, a step reads each pair twice, with two draws of the source, and this weighs how the predictions differ.
+    consistency: float = 0.0
 
     adam_beta2: float = 0.98
     label_smoothing_factor: float = 0.1
@@ -47,6 +49,8 @@ class BpeattTrainingArguments(Seq2SeqTrainingArguments):
             value = getattr(self, name)
             if value is not None and not value > 0 and (name, value) != ("max_steps", -1):
                 raise ValueError(f"{name} must be above 0, not {value}")
+        if self.consistency < 0:
+            raise ValueError(f"consistency cannot be negative, not {self.consistency}")
         if self.minutes is not None and self.lr_scheduler_type not in ("linear", "inverse_sqrt", "cosine"):
             raise ValueError("with a time budget, lr_scheduler_type must be linear, cosine or inverse_sqrt")
         if self.metric_for_best_model not in ("bleu", "chrf", "loss"):

@@ -21,6 +21,7 @@ from ..segmentation.vocabulary import EOS, PAD
 
 ID_LISTS = pa.list_(pa.int32())
 _SIDES: tuple[Side, Side] = ("source", "target")
+_TWIN_KEY = 1
 
 
 class Batch(NamedTuple):
@@ -29,12 +30,16 @@ class Batch(NamedTuple):
 
 
 class Examples(torch.utils.data.Dataset):
-    """Indexed by `Batch`. `pairs` has the columns `source` and `target`, and may bring its own `labels`."""
+    """Indexed by `Batch`. `pairs` has the columns `source` and `target`, and may bring its own `labels`.
 
-    def __init__(self, pairs: Dataset, tokenizer: BpeattTokenizer, seed: int) -> None:
+    With `twins`, a training batch holds its pairs twice over: the same targets, and a second draw of the sources.
+    """
+
+    def __init__(self, pairs: Dataset, tokenizer: BpeattTokenizer, seed: int, twins: bool = False) -> None:
         if missing := [side for side in _SIDES if side not in pairs.column_names]:
             raise ValueError(f"the dataset has no {missing[0]} column of raw text; `load_corpus` makes such datasets")
         self.pairs, self.tokenizer, self.seed = pairs.with_format("arrow"), tokenizer, seed
+        self.twins = twins
         self.fixed = _segment_once(pairs, tokenizer).with_format("arrow")
         # Without candidates, and with EOS.
         self.source_lengths, self.target_lengths = (
@@ -47,20 +52,24 @@ class Examples(torch.utils.data.Dataset):
     def __getitem__(self, batch: Batch) -> dict[str, Tensor]:
         # A process whose share of a batch is empty still has to take part in the step.
         rows = batch.rows if len(batch.rows) else np.zeros(1, np.int64)
-        sources, targets = (self._ids(side, rows, batch.epoch).ending_in(EOS) for side in _SIDES)
-        input_ids, labels = torch.from_numpy(sources.padded(PAD)), torch.from_numpy(targets.padded(IGNORED))
+        seeds = None if batch.epoch is None else mix(self.seed, batch.epoch, rows)
+        sources, targets = (self._ids(side, rows, seeds) for side in _SIDES)
+        if self.twins and seeds is not None:
+            sources = Ragged.stack([sources, self._ids("source", rows, mix(seeds, _TWIN_KEY))])
+            targets = Ragged.stack([targets, targets])
+        input_ids = torch.from_numpy(sources.ending_in(EOS).padded(PAD))
+        labels = torch.from_numpy(targets.ending_in(EOS).padded(IGNORED))
         if not len(batch.rows):
             labels.fill_(IGNORED)
         return {"input_ids": input_ids, "attention_mask": input_ids != PAD, "labels": labels}
 
-    def _ids(self, side: Side, rows: np.ndarray, epoch: int | None) -> Ragged:
+    def _ids(self, side: Side, rows: np.ndarray, seeds: np.ndarray | None) -> Ragged:
         scheme = self.tokenizer.scheme
         if side == "target" and "labels" in self.pairs.column_names:
             return from_arrow(self.pairs[rows]["labels"])
-        if not scheme.has_candidates(side) and not (scheme.samples(side) and epoch is not None):
+        if not scheme.has_candidates(side) and not (scheme.samples(side) and seeds is not None):
             return from_arrow(self.fixed[rows][side])
         texts = self.pairs[rows].to_pydict()
-        seeds = None if epoch is None else mix(self.seed, epoch, rows)
         return self.tokenizer.segment(texts[side], side, seeds, texts["source"]).sentences
 
 

@@ -66,7 +66,8 @@ class BpeattTrainer(Seq2SeqTrainer):
         if id(pairs) not in self._examples:
             with self.accelerator.local_main_process_first():
                 seed = self.args.seed if self.args.data_seed is None else self.args.data_seed
-                self._examples[id(pairs)] = pairs, Examples(pairs, self.processing_class, seed)
+                examples = Examples(pairs, self.processing_class, seed, twins=self.args.consistency > 0)
+                self._examples[id(pairs)] = pairs, examples
         return self._examples[id(pairs)][1]
 
     def _batches(self, examples: Examples) -> TokenBatches:
@@ -92,6 +93,7 @@ class BpeattTrainer(Seq2SeqTrainer):
 
     def compute_loss(self, model: Any, inputs: dict[str, Any], return_outputs: bool = False, **kwargs: Any) -> Any:
         options = {"loss_only": not return_outputs, "smoothing": self.args.label_smoothing_factor}
+        options["consistency"] = self.args.consistency
         return super().compute_loss(model, inputs | options, return_outputs, **kwargs)
 
     def floating_point_ops(self, inputs: dict[str, Any]) -> int:
