@@ -3,7 +3,7 @@ import torch
 from helpers import SHAPE, record_of
 from transformers import AutoTokenizer
 
-from hf_bpeatt.modeling.layers import sinusoids
+from hf_bpeatt.modeling.positions import sinusoids
 from hf_bpeatt.sgmr import model as sgmr
 from hf_bpeatt.sgmr import run
 from hf_bpeatt.sgmr.model import SgmrConfig, SgmrForConditionalGeneration

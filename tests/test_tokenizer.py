@@ -86,6 +86,17 @@ def test_the_sequence_follows_algorithm_1(tokenizer):
     assert tokenizer(text_target=SENTENCE).input_ids == [piece for (pieces,) in plain for piece in pieces] + [EOS]
 
 
+@pytest.mark.parametrize("shared", [False, True])
+def test_shared_draws_split_a_word_alike_throughout_a_pair(tokenizer, shared):
+    noisy = tokenizer.with_settings(
+        num_candidates=0, sample_source=True, sample_target=True, bpe_dropout=0.3, shared_draws=shared
+    )
+    pairs = noisy(["Holzkiste Holzkiste"] * 30, text_target=["Holzkiste"] * 30, seed=1)
+    alike = [source[:-1] == 2 * target[:-1] for source, target in zip(pairs.input_ids, pairs.labels, strict=True)]
+    assert all(alike) == shared
+    assert len(set(map(tuple, pairs.labels))) > 1
+
+
 def test_a_words_candidate_is_fixed_until_a_seed_is_given(tokenizer):
     noisy = tokenizer.with_settings(bpe_dropout=0.5)
     assert groups(noisy, "Holzkisten") == groups(noisy, "und die Holzkisten")[-1:]

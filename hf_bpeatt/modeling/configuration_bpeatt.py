@@ -66,6 +66,7 @@ class BpeattConfig(PreTrainedConfig):
                 f"this model has format version {self.format_version}, but this hf-bpeatt reads up to "
                 f"{FORMAT_VERSION}: upgrade hf-bpeatt"
             )
+        self.format_version = FORMAT_VERSION  # Saving again writes today's fields.
         for heads in (self.encoder_attention_heads, self.decoder_attention_heads):
             if heads < 1 or self.d_model % heads or self.d_model % 2:
                 raise ValueError(f"d_model ({self.d_model}) must be even and a multiple of the {heads} attention heads")

@@ -20,6 +20,8 @@ class Scheme:
     # Draw that side's segmentation whenever a seed is given. A draw from BPE is BPE-dropout.
     sample_source: bool = False
     sample_target: bool = False
+    # Draw a word alike wherever it occurs in a pair, so that a name can still be copied piece by piece.
+    shared_draws: bool = False
     bpe_dropout: float = 0.1
     temperature: float = 1.0  # of draws from a lattice
 

@@ -23,17 +23,21 @@ _PAPERS: dict[str, Any] = {
 }
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "tiny": _shape(2, 128, 512, 4)
+    "tiny": _shape(4, 128, 256, 4)
     | {
-        "vocab_size": 7000,
+        "decoder_layers": 2,
+        "vocab_size": 8000,
         "normalize_before": True,
+        "rotary_positions": True,
+        "gated_ffn": True,
+        "activation_function": "silu",
         "dropout": 0.1,
         "batch_tokens": 2000,
         "lr_scheduler_type": "linear",
         "warmup_steps": 0.1,
-        "learning_rate": 0.01,
-        "muon_factor": 4,
-        "weight_decay": 0.05,
+        "learning_rate": 0.005,
+        "muon_factor": 3,
+        "weight_decay": 0.1,
         "eval_strategy": "steps",
         "eval_steps": 0.2,
         "num_train_epochs": 20,

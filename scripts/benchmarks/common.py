@@ -49,6 +49,15 @@ def shape(width: int, layers: int = 4) -> dict[str, int]:
     }
 
 
+# The layers that the peers have, in place of the preset's.
+MARIAN_LAYERS = {
+    "normalize_before": False,
+    "rotary_positions": False,
+    "gated_ffn": False,
+    "activation_function": "relu",
+}
+
+
 def flags(settings: Mapping[str, object]) -> list[str]:
     return [f"--{name}={value}" for name, value in settings.items()]
 

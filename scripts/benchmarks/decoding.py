@@ -16,13 +16,13 @@ from hf_bpeatt.evaluation.scores import Scorer
 from hf_bpeatt.translation.ctranslate2_spec import model_spec
 from hf_bpeatt.translation.loading import load_model, load_tokenizer
 
-from .common import BPEATT, Setup, best_time, best_times, report, run, shape
+from .common import BPEATT, MARIAN_LAYERS, Setup, best_time, best_times, report, run, shape
 
 
 def trained(setup: Setup, method: str) -> Path:
     folder = setup.work / f"multi30k-{method}"
     if not (folder / "run.json").exists():
-        settings = {"preset": "tiny", "vocab_size": 8000, "epochs": 3, "eval_strategy": "no", "normalize_before": False}
+        settings = {"preset": "tiny", "vocab_size": 8000, "epochs": 3, "eval_strategy": "no"} | MARIAN_LAYERS
         settings |= {"muon_factor": 2, "learning_rate": 0.005}
         hf_bpeatt.train(setup.data / "multi30k", "en", "de", folder, method=method, **settings, **shape(128))
     return folder

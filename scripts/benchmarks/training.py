@@ -12,7 +12,7 @@ import torch
 import hf_bpeatt
 from hf_bpeatt.training.hardware import fast_precision
 
-from .common import BPEATT, Finished, Setup, best_time, flags, report, run, shape
+from .common import BPEATT, MARIAN_LAYERS, Finished, Setup, best_time, flags, report, run, shape
 
 
 @dataclass
@@ -48,7 +48,7 @@ class Job:
 
     def ours(self, method: str, bf16: bool, **changes: object) -> tuple[float, Finished]:
         settings = {"src": self.languages[0], "tgt": self.languages[1], "method": method, "epochs": 1, "bf16": bf16}
-        settings |= {"preset": "tiny", "muon_factor": 0, "learning_rate": 1e-3, "normalize_before": False}
+        settings |= {"preset": "tiny", "muon_factor": 0, "learning_rate": 1e-3} | MARIAN_LAYERS
         settings |= {"eval_strategy": "no", "beam": 1, "max_ratio": 1000, "use_cpu": self.setup.device == "cpu"}
         folders = {
             "data": self.folder / "data",
