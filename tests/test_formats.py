@@ -27,7 +27,8 @@ def observe(folder, sources, targets):
 
 
 def test_there_is_a_fixture_of_each_kind():
-    assert {folder.name for folder in SAVED} >= {"bpeatt", "codes", "dpe", "rotary", "sdpe", "sgmr", "spm", "ssdpe", "wdpe"}
+    kinds = {"bpeatt", "codes", "dpe", "rotary", "sdpe", "sgmr", "spm", "ssdpe", "wdpe"}
+    assert {folder.name for folder in SAVED} >= kinds
 
 
 @pytest.mark.parametrize("folder", SAVED, ids=lambda folder: f"{folder.parent.name}-{folder.name}")

@@ -56,8 +56,10 @@ class Splitter:
         if not len(words.tokens):
             pieces = Ragged.from_lists([])
         elif seeds is not None:
-            keys = [words.keys[words.tokens]] if self.scheme.shared_draws else [_SIDE_KEYS[side], sentences.columns]
-            word_seeds = mix(seeds[sentences.rows], *keys)
+            if self.scheme.shared_draws:
+                word_seeds = mix(seeds[sentences.rows], words.keys[words.tokens])
+            else:
+                word_seeds = mix(seeds[sentences.rows], _SIDE_KEYS[side], sentences.columns)
             pieces = self._split(words, side, word_seeds, self.scheme.samples(side), source)
         elif self.scheme.segmenter(side) in SENTENCE_SEGMENTERS:
             pieces = self._split(words, side, words.keys[words.tokens], False, source)
