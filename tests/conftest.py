@@ -46,7 +46,7 @@ def corpus(demo, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tokenizer(demo):
-    return hf_bpeatt.learn_tokenizer(demo["train"], vocab_size=250)
+    return hf_bpeatt.learn_tokenizer(demo["train"], method="bpeatt", vocab_size=250)
 
 
 def trained_once(name, data, **settings):
@@ -65,11 +65,13 @@ def toy_model(corpus):
 
 @pytest.fixture(scope="session")
 def good_model():
-    """The folder of a BPEATT model that has learned the demo grammar."""
+    """The folder of a BPEATT model, with phrases, that has learned the demo grammar."""
     shape = {"d_model": 64, "encoder_ffn_dim": 128, "decoder_ffn_dim": 128, "encoder_layers": 1, "dropout": 0.0}
     return trained_once(
         "good",
         "demo",
+        method="bpeatt",
+        phrases=200,
         preset="tiny",
         vocab_size=250,
         max_steps=500,

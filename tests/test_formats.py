@@ -27,7 +27,7 @@ def observe(folder, sources, targets):
 
 
 def test_there_is_a_fixture_of_each_kind():
-    kinds = {"bpeatt", "codes", "dpe", "rotary", "sdpe", "sgmr", "spm", "ssdpe", "wdpe"}
+    kinds = {"bpeatt", "codes", "dpe", "phrases", "rotary", "sdpe", "sgmr", "spm", "ssdpe", "wdpe"}
     assert {folder.name for folder in SAVED} >= kinds
 
 

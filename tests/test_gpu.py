@@ -20,7 +20,7 @@ def test_a_step_agrees_with_the_cpu(tokenizer, demo, bf16):
     assert torch.cosine_similarity(step("cpu", False), step("cuda", bf16), dim=0) > 0.99
 
 
-@pytest.mark.parametrize("method", ["bpeatt", "wdpe-mass", "dpe", "sgmr"])
+@pytest.mark.parametrize("method", ["bpeatt", "bpeatt-plus", "wdpe-mass", "dpe", "sgmr"])
 def test_a_run_trains_and_translates(corpus, tmp_path, method):
     settings = {name: value for name, value in TOY.items() if name not in ("use_cpu", "bf16")}
     hf_bpeatt.train(corpus, "de", "en", tmp_path, **settings, method=method)

@@ -1,6 +1,7 @@
 import json
 import unicodedata
 
+import numpy as np
 import pytest
 from datasets import Dataset
 from datasets.fingerprint import Hasher
@@ -95,6 +96,17 @@ def test_shared_draws_split_a_word_alike_throughout_a_pair(tokenizer, shared):
     alike = [source[:-1] == 2 * target[:-1] for source, target in zip(pairs.input_ids, pairs.labels, strict=True)]
     assert all(alike) == shared
     assert len(set(map(tuple, pairs.labels))) > 1
+
+
+def test_a_word_is_drawn_the_more_often_the_rarer_it_is(tokenizer):
+    word, count = max(tokenizer.vocabulary.word_counts.items(), key=lambda item: len(item[0]))
+    noisy = tokenizer.with_settings(num_candidates=0, sample_source=True, bpe_dropout=1, draw_frequency=3 * count)
+
+    def drawn_share(text):
+        return np.mean([ids != noisy(text).input_ids for ids in noisy([text] * 2000, seed=1).input_ids])
+
+    assert drawn_share(word.lstrip("▁")) == pytest.approx(3 / 4, abs=0.04)
+    assert drawn_share("Holzholzkisten") == 1
 
 
 def test_a_words_candidate_is_fixed_until_a_seed_is_given(tokenizer):

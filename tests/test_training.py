@@ -109,11 +109,31 @@ def test_twins_share_their_target_and_differ_in_the_sources_draw(tokenizer, demo
     assert not torch.equal(*batch["input_ids"].chunk(2))
     assert noisy.batch_decode(batch["input_ids"], skip_special_tokens=True) == 2 * demo["test"]["source"][:4]
     assert len(examples[Batch(rows, None)]["labels"]) == 4
+    assert torch.equal(*examples[Batch(rows, 0, is_drawn=False)]["input_ids"].chunk(2))
 
 
-def test_runs_repeat_exactly_whatever_the_workers(corpus, toy_model, tmp_path):
-    hf_bpeatt.train(corpus, "de", "en", tmp_path, **TOY | {"dataloader_num_workers": 2})
-    assert_same_weights(tmp_path, toy_model("bpeatt"))
+def test_dropout_and_draws_rise_with_the_epochs(make_trainer, monkeypatch):
+    batches, rates, fetch = [], {}, Examples.__getitem__
+    monkeypatch.setattr(Examples, "__getitem__", lambda self, batch: batches.append(batch) or fetch(self, batch))
+
+    class Watch(TrainerCallback):
+        def on_step_begin(self, args, state, control, model, **kwargs):
+            rates[int(state.epoch)] = {
+                module.dropout_rate for module in [model.model.encoder, *model.model.decoder.layers]
+            }
+
+    trainer = make_trainer([Watch()], max_steps=-1, num_train_epochs=3, batch_tokens=1, dropout_warmup=2, draw_warmup=2)
+    trainer.model.config.dropout = 0.4
+    trainer.train()
+    assert [rate for found in rates.values() for rate in found] == pytest.approx([0.2, 0.4 * 0.75**0.5, 0.4])
+    shares = [np.mean([batch.is_drawn for batch in batches if batch.epoch == epoch]) for epoch in range(3)]
+    assert 0.3 < shares[0] < shares[1] < shares[2] == 1
+
+
+@pytest.mark.parametrize("method", ["bpeatt", "bpeatt-plus"])
+def test_runs_repeat_exactly_whatever_the_workers(corpus, toy_model, tmp_path, method):
+    hf_bpeatt.train(corpus, "de", "en", tmp_path, **TOY | {"dataloader_num_workers": 2, "method": method})
+    assert_same_weights(tmp_path, toy_model(method))
 
 
 def test_the_papers_schedule(make_trainer):
@@ -182,7 +202,9 @@ def test_a_non_finite_loss_stops_and_keeps_the_last_good_checkpoint(make_trainer
 @pytest.mark.parametrize(
     ("step", "settings"),
     [
-        (5, {}),
+        (5, {"method": "bpeatt"}),
+        (35, {"method": "bpeatt-plus"}),
+        (7, {"method": "bpeatt-plus", "optim": "adamw_torch"}),
         (23, {"gradient_accumulation_steps": 2, "eval_strategy": "epoch", "method": "bpe-dropout"}),
         (9, {"method": "bpe-dropout", "consistency": 1}),
         (25, {"method": "sgmr"}),
@@ -195,8 +217,8 @@ def test_ctrl_c_saves_and_the_same_command_resumes_exactly(bpeatt, corpus, tmp_p
     with pytest.raises(KeyboardInterrupt, match=f"saved step {step}"):
         bpeatt(*train_arguments(corpus, tmp_path / "broken", **settings))
     assert [path.name for path in (tmp_path / "broken").iterdir()] == ["checkpoints"]
-    with pytest.raises(ValueError, match=r"unfinished run with other settings \(dropout was 0.1, now 0.2\)"):
-        bpeatt(*train_arguments(corpus, tmp_path / "broken", **settings | {"dropout": 0.2}))
+    with pytest.raises(ValueError, match=r"unfinished run with other settings \(weight_decay was 0.1, now 0.2\)"):
+        bpeatt(*train_arguments(corpus, tmp_path / "broken", **settings | {"weight_decay": 0.2}))
     bpeatt(*train_arguments(corpus, tmp_path / "broken", **settings))
     assert_same_weights(tmp_path / "whole", tmp_path / "broken")
 

@@ -116,9 +116,9 @@ def test_ctranslate2_gives_the_torch_engines_output(good_model, demo, beam):
     expected = ours.translate(lines)
     assert sum(map(str.__eq__, theirs.translate(lines), expected)) >= 0.99 * len(lines)
     without_fusion = Translator.load(good_model, beam, device="cpu", engine="ctranslate2", num_candidates=0)
-    assert without_fusion.translate(lines) != expected
-    scores = [[found[0].score for found in each.nbest(lines[:20], 1)] for each in (ours, theirs)]
-    assert scores[1] == pytest.approx(scores[0], abs=0.01)
+    scores = [[found[0].score for found in each.nbest(lines[:20], 1)] for each in (ours, theirs, without_fusion)]
+    assert scores[1] == pytest.approx(scores[0], abs=0.001)
+    assert scores[2] != pytest.approx(scores[0], abs=0.001)
 
 
 @pytest.mark.parametrize("saved", ["format-1/bpeatt", "format-1/codes"], ids=["pre-norm", "post-norm"])

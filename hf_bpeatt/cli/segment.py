@@ -27,9 +27,7 @@ def main(parser: Parser, arguments: list[str]) -> None:
     parser.add_argument("--format", choices=["text", "jsonl"], default="text", help="@@ joiners, or pieces by word")
     parser.add_argument("--sample", action="store_true", help="draw a segmentation: BPE-dropout, or from the lattice")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="of --sample")
-    parser.add_argument(
-        "--dropout", type=float, metavar="P", help="of BPE-dropout (default: the tokenizer's, usually 0.1)"
-    )
+    parser.add_argument("--dropout", type=float, metavar="P", help="of BPE-dropout (default: the tokenizer's)")
     parser.add_argument("--source", metavar="FILE", help="the source lines, which DPE needs")
     options = parser.parse_args(arguments)
 

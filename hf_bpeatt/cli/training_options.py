@@ -7,7 +7,7 @@ from typing import Any
 
 from ..modeling.configuration_bpeatt import BpeattConfig
 from ..training.inputs import Inputs
-from ..training.methods import METHODS
+from ..training.methods import DEFAULT_METHOD, METHODS
 from ..training.presets import PRESETS
 from ..training.settings import ALTERNATIVES, GROUPS, MODEL_SETTINGS, checked, read_config
 from .options import Parser, add_encoding
@@ -50,12 +50,14 @@ def add_data_options(parser: Parser) -> None:
 
 
 def add_method_option(parser: Parser) -> None:
-    parser.add_argument("--method", **setting(metavar="M"), help=f"{', '.join(METHODS)} (default: bpeatt)")
+    parser.add_argument("--method", **setting(metavar="M"), help=f"{', '.join(METHODS)} (default: {DEFAULT_METHOD})")
 
 
 def add_budget_options(parser: Parser) -> None:
     parser.add_argument(
-        "--preset", **setting(metavar="P"), help=f"{', '.join(PRESETS)} (default: tiny; iwslt on a GPU)"
+        "--preset",
+        **setting(metavar="P"),
+        help=f"{', '.join(PRESETS)} (default: tiny or small, by the budget; iwslt on a GPU)",
     )
     parser.add_argument(
         "--minutes", **setting(metavar="N"), help="train this long; or give --epochs N or --max-steps N"

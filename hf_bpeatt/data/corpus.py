@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
+import pyarrow.compute
 from datasets import Dataset, DatasetDict
 
 from ..progress import log
@@ -77,6 +78,11 @@ def with_validation(corpus: DatasetDict) -> DatasetDict:
 
 def held_out_tests(corpus: DatasetDict) -> list[str]:
     return [name for name in corpus if name not in (TRAIN, VALIDATION)]
+
+
+def text_bytes(pairs: Dataset) -> int:
+    columns = pairs.with_format("arrow")[:].select(["source", "target"]).columns
+    return sum(pyarrow.compute.sum(pyarrow.compute.binary_length(column)).as_py() for column in columns)
 
 
 def public_name(data: Data) -> str | None:

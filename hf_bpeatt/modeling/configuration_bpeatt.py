@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from transformers import PreTrainedConfig
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class BpeattConfig(PreTrainedConfig):
@@ -42,6 +42,8 @@ class BpeattConfig(PreTrainedConfig):
     open_token_id: int | None = 3
     separator_token_id: int | None = 4
     close_token_id: int | None = 5
+    # Pairs of source pieces with a vector of their own. `BpeattTrainer` finds them and sets this.
+    num_phrases: int = 0
     # Besides the markers, `generate` never emits these: padding, <unk>, and the bytes that break a line.
     forbidden_token_ids: tuple[int, ...] | list[int] = (0, 2, 16, 17, 18, 19, 34, 35, 36)
 

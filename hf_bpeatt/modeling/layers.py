@@ -35,14 +35,14 @@ class _Layer(GradientCheckpointingLayer):
         self.fc2 = nn.Linear(ffn_dim, config.d_model)
         self.activation = ACT2FN[config.activation_function]
         self.final_layer_norm = nn.LayerNorm(config.d_model)
-        self.pre_norm, self.dropout = config.normalize_before, config.dropout
+        self.pre_norm, self.dropout_rate = config.normalize_before, config.dropout
         self.activation_dropout, self.is_gated = config.activation_dropout, config.gated_ffn
 
     def read(self, rows: Tensor, norm: nn.Module) -> Tensor:
         return norm(rows) if self.pre_norm else rows
 
     def add(self, rows: Tensor, update: Tensor, norm: nn.Module) -> Tensor:
-        rows = rows + dropout(update, self.dropout, self.training)
+        rows = rows + dropout(update, self.dropout_rate, self.training)
         return rows if self.pre_norm else norm(rows)
 
     def feed_forward(self, rows: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from transformers.utils import can_return_tuple
 from .configuration_bpeatt import BpeattConfig
 from .loss import IGNORED, projected_cross_entropy
 from .packing import Packing
+from .phrases import Phrases
 from .stacks import BpeattDecoder, BpeattEncoder, BpeattEncoderOutput, States, align_with_input, widen
 
 # The supported releases of transformers differ in what they call the cache.
@@ -48,6 +49,9 @@ class BpeattPreTrainedModel(PreTrainedModel):
         elif isinstance(module, nn.LayerNorm):
             init.ones_(module.weight)
             init.zeros_(module.bias)
+        elif isinstance(module, Phrases):
+            init.zeros_(module.weight)
+            init.zeros_(module.pairs)
 
     def save_pretrained(self, *args: Any, **kwargs: Any) -> None:
         # transformers lists only the class that is being saved.

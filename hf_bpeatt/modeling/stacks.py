@@ -13,6 +13,7 @@ from .configuration_bpeatt import BpeattConfig
 from .fusion import Fusion, Roles
 from .layers import DecoderLayer, EncoderLayer, dropout
 from .packing import Packing
+from .phrases import Phrases
 from .positions import sinusoids
 
 
@@ -42,7 +43,7 @@ class States:
 class _Stack(nn.Module):
     def __init__(self, config: BpeattConfig, embedding: nn.Embedding, layers: list[nn.Module]) -> None:
         super().__init__()
-        self.config = config
+        self.config, self.dropout_rate = config, config.dropout
         self.embed_tokens = embedding
         self.embed_scale = math.sqrt(config.d_model) if config.scale_embedding else 1.0
         self.layers = nn.ModuleList(layers)
@@ -53,7 +54,7 @@ class _Stack(nn.Module):
             positions = torch.arange(first, first + packing.length, device=rows.device)
             table = sinusoids(positions, rows.shape[1]).to(rows.dtype)
             rows = rows + table.index_select(0, packing.to_rows((positions - first).expand(packing.batch, -1)))
-        return dropout(rows, self.config.dropout, self.training)
+        return dropout(rows, self.dropout_rate, self.training)
 
 
 class BpeattEncoder(_Stack):
@@ -62,6 +63,13 @@ class BpeattEncoder(_Stack):
     def __init__(self, config: BpeattConfig, embedding: nn.Embedding) -> None:
         super().__init__(config, embedding, [EncoderLayer(config, index) for index in range(config.encoder_layers)])
         self.fusion = Fusion(config)
+        self.phrases = Phrases(config.num_phrases, config.d_model) if config.num_phrases else None
+
+    def add_phrases(self, pairs: Tensor) -> None:
+        """Give each of these sorted pairs of ids a vector. It starts at zero, so the output stays as it was."""
+        self.config.num_phrases = len(pairs)
+        self.phrases = Phrases(len(pairs), self.config.d_model).to(self.embed_tokens.weight)
+        self.phrases.pairs.copy_(pairs)
 
     def forward(
         self,
@@ -79,6 +87,9 @@ class BpeattEncoder(_Stack):
         mask = input_ids != self.config.pad_token_id if attention_mask is None else attention_mask.bool()
         roles = Roles.of(input_ids, mask, self.config)
         rows, fusion_weights = self.fusion(self.embed_tokens(input_ids) * self.embed_scale, roles, need_weights)
+        if self.phrases is not None:
+            sentences, places = roles.kept.nonzero(as_tuple=True)
+            rows = rows + self.phrases(input_ids[sentences, places], sentences, self.dropout_rate) * self.embed_scale
 
         # Positions count only what is left after the candidates are dropped.
         packing = Packing.of_lengths(roles.kept.sum(1))

@@ -22,6 +22,8 @@ class Scheme:
     sample_target: bool = False
     # Draw a word alike wherever it occurs in a pair, so that a name can still be copied piece by piece.
     shared_draws: bool = False
+    # Unless 0, draw mostly rare words: one seen this often half the time, and one that is split anyway every time.
+    draw_frequency: int = 0
     bpe_dropout: float = 0.1
     temperature: float = 1.0  # of draws from a lattice
 
@@ -48,7 +50,7 @@ class Scheme:
         for name in ("bpe_dropout", "rare_probability"):
             if not 0 <= getattr(self, name) <= 1:
                 raise ValueError(f"{name} is a probability, so it cannot be {getattr(self, name)}")
-        for name in ("num_candidates", "rare_frequency", "num_merges"):
+        for name in ("num_candidates", "rare_frequency", "draw_frequency", "num_merges"):
             if (getattr(self, name) or 0) < 0:
                 raise ValueError(f"{name} cannot be negative")
         if self.temperature <= 0:

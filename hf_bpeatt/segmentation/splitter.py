@@ -17,7 +17,7 @@ from .words import Words
 
 # Keys that keep the draws for one word apart.
 _SIDE_KEYS = {"source": 0, "target": 1}
-_RARE_KEY, _FIRST_CANDIDATE_KEY = 2, 3
+_DRAW_KEY, _RARE_KEY, _FIRST_CANDIDATE_KEY = 1, 2, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +71,11 @@ class Splitter:
     def _split(self, words: Words, side: Side, seeds: np.ndarray, draws: bool, source: Words | None) -> Ragged:
         scheme = self.scheme
         pieces = self._segment(scheme.segmenter(side), words, seeds if draws else None, source)
+        if draws and scheme.draw_frequency:
+            usual = self._segment(scheme.segmenter(side), words, None, source)
+            chance = scheme.draw_frequency / (scheme.draw_frequency + self._counts(usual))
+            chosen = np.flatnonzero(uniform(seeds, _DRAW_KEY) < chance)
+            pieces = usual.replace(chosen, pieces.take(chosen))
         if not scheme.has_candidates(side):
             return pieces
         rare = np.flatnonzero(self._is_rare(pieces, seeds))
@@ -100,11 +105,14 @@ class Splitter:
             return self.segmenters[method].best(words, context)
         return self.segmenters[method].draw(words, seeds, self.scheme.temperature, context)
 
+    def _counts(self, pieces: Ragged) -> np.ndarray:
+        """How often training saw each word that is one piece, and 0 for the others."""
+        return self.vocabulary.counts_by_id.take(pieces.values[pieces.starts], mode="clip") * (pieces.lengths == 1)
+
     def _is_rare(self, pieces: Ragged, seeds: np.ndarray) -> np.ndarray:
         rare = pieces.lengths > 1
         if self.scheme.rare_frequency:
-            counts = self.vocabulary.counts_by_id.take(pieces.values[pieces.starts], mode="clip")
-            rare |= counts < self.scheme.rare_frequency
+            rare |= self._counts(pieces) < self.scheme.rare_frequency
         if self.scheme.rare_probability:
             rare |= uniform(seeds, _RARE_KEY) < self.scheme.rare_probability
         return rare

@@ -18,7 +18,7 @@ from .segmenters import Segmenter, load_segmenters, serialize_segmenters
 from .splitter import Segmentation, Splitter
 from .vocabulary import CLOSE, EOS, OPEN, PAD, SPECIAL_TOKENS, UNK, Vocabulary
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Seed = int | Sequence[int] | np.ndarray | None
 _EXTRA_OUTPUTS = ("return_token_type_ids", "return_overflowing_tokens", "return_special_tokens_mask", "return_length")

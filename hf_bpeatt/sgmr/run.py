@@ -28,8 +28,9 @@ class SgmrRun(Run):
             raise ValueError(
                 "sgmr learns its own two vocabularies, so it cannot start from a tokenizer, model or codes"
             )
-        if self.settings.values.get("consistency"):
-            raise ValueError("sgmr has no consistency loss; leave that setting out")
+        for name in ("consistency", "shared_spelling", "phrases"):
+            if self.settings.values.get(name):
+                raise ValueError(f"sgmr does not work with {name}; leave that setting out")
         bpe, unigram = (
             build_tokenizer(material, Settings(self.settings.values | METHODS[method], {})) for method in ("bpe", "spm")
         )

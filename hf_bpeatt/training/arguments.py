@@ -22,6 +22,13 @@ class BpeattTrainingArguments(Seq2SeqTrainingArguments):
     muon_factor: float = 0.0
     # Unless 0, a step reads each pair twice, with two draws of the source, and this weighs how the predictions differ.
     consistency: float = 0.0
+    # Unless 0, pieces share embeddings through their character n-grams, which weigh this against a piece's own vector.
+    shared_spelling: float = 0.0
+    # A model without phrases gets up to this many: pairs of source pieces with a vector of their own.
+    phrases: int = 0
+    # Epochs until `dropout` is at its full rate, and until every batch has drawn segmentations.
+    dropout_warmup: float = 0.0
+    draw_warmup: float = 0.0
 
     adam_beta2: float = 0.98
     label_smoothing_factor: float = 0.1
@@ -49,8 +56,9 @@ class BpeattTrainingArguments(Seq2SeqTrainingArguments):
             value = getattr(self, name)
             if value is not None and not value > 0 and (name, value) != ("max_steps", -1):
                 raise ValueError(f"{name} must be above 0, not {value}")
-        if self.consistency < 0:
-            raise ValueError(f"consistency cannot be negative, not {self.consistency}")
+        for name in ("consistency", "shared_spelling", "phrases", "dropout_warmup", "draw_warmup"):
+            if getattr(self, name) < 0:
+                raise ValueError(f"{name} cannot be negative, not {getattr(self, name)}")
         if self.minutes is not None and self.lr_scheduler_type not in ("linear", "inverse_sqrt", "cosine"):
             raise ValueError("with a time budget, lr_scheduler_type must be linear, cosine or inverse_sqrt")
         if self.metric_for_best_model not in ("bleu", "chrf", "loss"):

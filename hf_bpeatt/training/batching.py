@@ -26,6 +26,7 @@ class TokenBatches:
         self.lengths = np.maximum(source_lengths, target_lengths)
         self.seed, self.rank, self.processes = seed, rank, processes
         self.epoch: int | None = None
+        self.drawn_share = 1.0  # of an epoch's batches
 
         # A batch's size follows from its longest sentence, so the cuts depend on the sorted lengths alone.
         descending, self.cuts = -np.sort(-self.lengths), [0]
@@ -40,5 +41,7 @@ class TokenBatches:
         random = np.random.default_rng([self.seed, epoch or 0])
         shuffled = random.permutation(len(self.lengths))
         order = shuffled[np.argsort(-self.lengths[shuffled], kind="stable")]
-        for number in random.permutation(len(self)):
-            yield Batch(order[self.cuts[number] : self.cuts[number + 1]][self.rank :: self.processes], epoch)
+        numbers, are_drawn = random.permutation(len(self)), random.random(len(self)) < self.drawn_share
+        for number, is_drawn in zip(numbers, are_drawn.tolist(), strict=True):
+            rows = order[self.cuts[number] : self.cuts[number + 1]]
+            yield Batch(rows[self.rank :: self.processes], epoch, is_drawn)

@@ -26,7 +26,8 @@ _TWIN_KEY = 1
 
 class Batch(NamedTuple):
     rows: np.ndarray
-    epoch: int | None  # None asks for the deterministic segmentation.
+    epoch: int | None  # None outside training, where the segmentation is deterministic.
+    is_drawn: bool = True  # False makes it deterministic in training too.
 
 
 class Examples(torch.utils.data.Dataset):
@@ -52,11 +53,11 @@ class Examples(torch.utils.data.Dataset):
     def __getitem__(self, batch: Batch) -> dict[str, Tensor]:
         # A process whose share of a batch is empty still has to take part in the step.
         rows = batch.rows if len(batch.rows) else np.zeros(1, np.int64)
-        seeds = None if batch.epoch is None else mix(self.seed, batch.epoch, rows)
+        seeds = mix(self.seed, batch.epoch, rows) if batch.epoch is not None and batch.is_drawn else None
         sources, targets = (self._ids(side, rows, seeds) for side in _SIDES)
-        if self.twins and seeds is not None:
-            sources = Ragged.stack([sources, self._ids("source", rows, mix(seeds, _TWIN_KEY))])
-            targets = Ragged.stack([targets, targets])
+        if self.twins and batch.epoch is not None:
+            twins = sources if seeds is None else self._ids("source", rows, mix(seeds, _TWIN_KEY))
+            sources, targets = Ragged.stack([sources, twins]), Ragged.stack([targets, targets])
         input_ids = torch.from_numpy(sources.ending_in(EOS).padded(PAD))
         labels = torch.from_numpy(targets.ending_in(EOS).padded(IGNORED))
         if not len(batch.rows):

@@ -12,6 +12,7 @@ from ..segmentation.tokenization_bpeatt import BpeattTokenizer
 from ..segmentation.vocabulary import EOS, PAD
 from ..translation.loading import load_model
 from .settings import DROPOUTS, MODEL_SETTINGS, SWITCHES, Recipe, Settings
+from .spelling import Spelling
 
 
 def model_shape(settings: Settings) -> dict[str, Any]:
@@ -35,6 +36,8 @@ def initial_model(settings: Settings, tokenizer: BpeattTokenizer, init_from: str
     if init_from is None:
         shape = {"fusion_layers": int(has_candidates)} | model_shape(settings)
         model = BpeattForConditionalGeneration(BpeattConfig(vocab_size=len(tokenizer), longest_source=0, **shape))
+        if weight := settings.values.get("shared_spelling"):
+            Spelling(tokenizer.vocabulary.pieces, model.get_input_embeddings().weight, weight).initialize()
     else:
         if fixed := settings.given.keys() & (set(MODEL_SETTINGS) - set(DROPOUTS)):
             raise ValueError(f"{min(fixed)} cannot change when training starts from --init-from")

@@ -12,6 +12,7 @@ from .arguments import BpeattTrainingArguments
 _MOMENTUM = 0.95
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 _ITERATIONS = 5
+_MUON_GROUP = 2  # Not the first, whose rate the trainer reports.
 
 
 class MuonAdamW(torch.optim.AdamW):
@@ -32,7 +33,7 @@ class MuonAdamW(torch.optim.AdamW):
 
     @torch.no_grad()
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        group = self.param_groups[-1]
+        group = self.param_groups[_MUON_GROUP]
         by_shape = defaultdict(list)
         for matrix in group["params"]:
             if matrix.grad is not None:

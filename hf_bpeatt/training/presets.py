@@ -1,6 +1,9 @@
 """A preset is a row of settings: a model's size and how to train and decode it."""
 
+from collections.abc import Mapping
 from typing import Any
+
+import torch
 
 
 def _shape(layers: int, width: int, ffn_dim: int, heads: int) -> dict[str, Any]:
@@ -22,28 +25,29 @@ _PAPERS: dict[str, Any] = {
     "length_penalty": 1.0,
 }
 
+# Tuned for a CPU on ALT and Multi30k; docs/results.md has the runs.
+_TUNED: dict[str, Any] = {
+    "decoder_layers": 2,
+    "vocab_size": 8000,
+    "normalize_before": True,
+    "rotary_positions": True,
+    "gated_ffn": True,
+    "activation_function": "silu",
+    "dropout": 0.3,
+    "batch_tokens": 2000,
+    "lr_scheduler_type": "linear",
+    "warmup_steps": 0.1,
+    "weight_decay": 0.1,
+    "eval_strategy": "steps",
+    "eval_steps": 0.2,
+    "num_train_epochs": 20,
+    "beam": 5,
+    "length_penalty": 1.0,
+}
+
 PRESETS: dict[str, dict[str, Any]] = {
-    "tiny": _shape(4, 128, 256, 4)
-    | {
-        "decoder_layers": 2,
-        "vocab_size": 8000,
-        "normalize_before": True,
-        "rotary_positions": True,
-        "gated_ffn": True,
-        "activation_function": "silu",
-        "dropout": 0.1,
-        "batch_tokens": 2000,
-        "lr_scheduler_type": "linear",
-        "warmup_steps": 0.1,
-        "learning_rate": 0.005,
-        "muon_factor": 3,
-        "weight_decay": 0.1,
-        "eval_strategy": "steps",
-        "eval_steps": 0.2,
-        "num_train_epochs": 20,
-        "beam": 5,
-        "length_penalty": 1.0,
-    },
+    "tiny": _shape(4, 128, 256, 4) | _TUNED | {"learning_rate": 0.005, "muon_factor": 3, "dropout_warmup": 80},
+    "small": _shape(4, 256, 512, 4) | _TUNED | {"learning_rate": 0.003, "muon_factor": 4, "dropout_warmup": 30},
     "alt": _shape(6, 512, 2048, 1)
     | _PAPERS
     | {"vocab_size": 8000, "normalize_before": True, "batch_tokens": 1024, "beam": 12, "length_penalty": 1.4},
@@ -62,3 +66,31 @@ PRESETS: dict[str, dict[str, Any]] = {
         "length_penalty": 0.6,
     },
 }
+
+
+# What `tiny` does in a minute on two cores. They are fixed, so that a command gives the same model on any CPU.
+_BYTES_PER_MINUTE, _STEPS_PER_MINUTE = 10**7, 500
+_MINUTES_FOR_SMALL = 15
+_BYTES_PER_PIECE, _FEWEST_PIECES = 333, 1000
+
+
+def preset_settings(name: str, corpus_bytes: int) -> dict[str, Any]:
+    """A small corpus gets fewer pieces from the tuned presets: with its names whole, a model cannot learn to copy."""
+    if name not in ("tiny", "small") or not corpus_bytes:
+        return PRESETS[name]
+    pieces = max(_FEWEST_PIECES, round(corpus_bytes // _BYTES_PER_PIECE, -2))
+    return PRESETS[name] | {"vocab_size": min(pieces, _TUNED["vocab_size"])}
+
+
+def default_preset(given: Mapping[str, Any], corpus_bytes: int) -> str:
+    """On a CPU, the size that does best with the budget."""
+    if torch.cuda.is_available() and not given.get("use_cpu"):
+        return "iwslt"
+    minutes = []
+    if given.get("minutes"):
+        minutes.append(given["minutes"])
+    if given.get("max_steps", -1) > 0:
+        minutes.append(given["max_steps"] / _STEPS_PER_MINUTE)
+    elif "num_train_epochs" in given or not minutes:
+        minutes.append(given.get("num_train_epochs", _TUNED["num_train_epochs"]) * corpus_bytes / _BYTES_PER_MINUTE)
+    return "small" if min(minutes) > _MINUTES_FOR_SMALL else "tiny"

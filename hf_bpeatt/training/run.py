@@ -13,7 +13,7 @@ from transformers import set_seed
 from transformers.integrations import get_reporting_integration_callbacks
 
 from ..data.cleaning import Cleaning, clean
-from ..data.corpus import held_out_tests, public_name, with_validation
+from ..data.corpus import held_out_tests, public_name, text_bytes, with_validation
 from ..data.splits import TRAIN, VALIDATION
 from ..evaluation.scores import Scorer
 from ..progress import log
@@ -55,10 +55,9 @@ class Run:
         if is_main_process():
             with alone():
                 shared = [self._prepare()]
-        arguments = self._arguments()
-        if arguments.world_size > 1:
+        if self._arguments().world_size > 1:
             torch.distributed.broadcast_object_list(shared)
-        record = shared[0] or self._train(arguments)
+        record = shared[0] or self._train()
         if self.settings.values.get("push_to_hub") and is_main_process():
             log.info("Uploaded to the Hub as %s", push_to_hub(self.folder.path, *self._hub_target()))
         return record
@@ -100,8 +99,6 @@ class Run:
             processing_class=tokenizer,
             bleu_tokenizer=self.settings.group(Recipe).bleu_tokenizer,
         )
-        precision = "bf16" if arguments.bf16 else "fp16" if arguments.fp16 else "fp32"
-        log.info("Training %.1fM parameters on %s in %s", model.num_parameters() / 1e6, arguments.device, precision)
         trainer.train(arguments.resume_from_checkpoint or True)
         return trainer
 
@@ -111,6 +108,12 @@ class Run:
             values["learning_rate"] *= _FINE_TUNING_RATE
         values |= {"output_dir": str(self.folder.checkpoints), "push_to_hub": False}
         return BpeattTrainingArguments(**device_defaults(values) | values)
+
+    def _suit_settings_to_inputs(self) -> None:
+        given, implied = self.settings.given, {}
+        if self.start is not None:  # Its scheme holds, so train as its own method would.
+            implied["method"] = "bpeatt-plus" if self.start.scheme.draw_frequency else "bpe"
+        self.settings = Settings(Settings.resolve(implied | given, text_bytes(self.corpus[TRAIN])).values, given)
 
     def _hub_target(self) -> tuple[str, bool | None, str | None]:
         get = self.settings.values.get
@@ -125,6 +128,7 @@ class Run:
             raise ValueError(str(error)) from None
         model_shape(self.settings)
         Scorer([["x"]], self.inputs.tgt, self.settings.group(Recipe).bleu_tokenizer)
+        self._suit_settings_to_inputs()
         identity = self.identity
         if self.settings.values.get("push_to_hub"):
             create_repository(*self._hub_target())
@@ -145,8 +149,9 @@ class Run:
         pairs, given = self.corpus[TRAIN], self.inputs.target_segmentation
         return pairs if given is None else with_given_labels(pairs, tokenizer, given, self.inputs.encoding)
 
-    def _train(self, arguments: BpeattTrainingArguments) -> dict[str, Any]:
-        tokenizer = load_tokenizer(self.folder.tokenizer)
+    def _train(self) -> dict[str, Any]:
+        self._suit_settings_to_inputs()
+        arguments, tokenizer = self._arguments(), load_tokenizer(self.folder.tokenizer)
         set_seed(arguments.seed)
         model = self.initial_model(tokenizer)
         model.config.source_language, model.config.target_language = self.inputs.src, self.inputs.tgt

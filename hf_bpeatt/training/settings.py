@@ -16,8 +16,8 @@ from ..files import read_lines
 from ..modeling.configuration_bpeatt import BpeattConfig
 from ..segmentation.scheme import Scheme
 from .arguments import BpeattTrainingArguments
-from .methods import DEFAULT_METHOD, METHODS
-from .presets import PRESETS
+from .methods import DEFAULT_METHOD, METHODS, default_method
+from .presets import PRESETS, default_preset, preset_settings
 from .segmenter_training import SegmenterSettings
 from .vocabularies import VocabularySize
 
@@ -53,15 +53,18 @@ class Settings:
     given: dict[str, Any]  # The part that the user set.
 
     @classmethod
-    def resolve(cls, given: Mapping[str, Any]) -> "Settings":
+    def resolve(cls, given: Mapping[str, Any], corpus_bytes: int = 0) -> "Settings":
+        """`corpus_bytes` is the size of the training text, once that is known."""
         given = checked(given)
-        preset = given.get("preset") or ("iwslt" if torch.cuda.is_available() and not given.get("use_cpu") else "tiny")
-        method = given.get("method") or DEFAULT_METHOD
+        preset = given.get("preset") or default_preset(given, corpus_bytes)
+        method = given.get("method") or default_method(given)
         for kind, name, table in [("preset", preset, PRESETS), ("method", method, METHODS)]:
             if name not in table:
                 raise ValueError(f"unknown {kind} {name!r}; choose from {', '.join(table)}")
         replaced = {name for names in ALTERNATIVES if names & given.keys() for name in names}
-        values = {name: value for name, value in PRESETS[preset].items() if name not in replaced}
+        if "dropout" in given:
+            replaced.add("dropout_warmup")  # A user's own rate holds from the start.
+        values = {name: value for name, value in preset_settings(preset, corpus_bytes).items() if name not in replaced}
         values = {"num_train_epochs": UNLIMITED_EPOCHS} | values | METHODS[method] | given
         settings = cls(values | {"preset": preset, "method": method}, given)
         for group in GROUPS[:-1]:

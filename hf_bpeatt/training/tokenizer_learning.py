@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -77,10 +77,8 @@ def build_tokenizer(material: Material, settings: Settings, start: BpeattTokeniz
     if start is None:
         changes = settings.of(Scheme)
     else:
-        changes = METHODS[settings.given["method"]] if "method" in settings.given else {}
-        changes = changes | {
-            item.name: settings.given[item.name] for item in fields(Scheme) if item.name in settings.given
-        }
+        named = METHODS[settings.given["method"]] if "method" in settings.given else {}
+        changes = Settings(named | settings.given, {}).of(Scheme)
         if fixed := settings.given.keys() & {"vocab_size", "merges"}:
             raise ValueError(f"{min(fixed)} cannot change an existing tokenizer; leave one of them out")
     scheme = replace(tokenizer.scheme, **changes)

@@ -12,7 +12,7 @@ import torch
 from accelerate.utils import gather_object
 from datasets import Dataset
 from torch.utils.data import BatchSampler, DataLoader
-from transformers import PrinterCallback, ProgressCallback, Seq2SeqTrainer, TrainerCallback, TrainerState
+from transformers import PrinterCallback, ProgressCallback, Seq2SeqTrainer, TrainerState
 from transformers.trainer import TRAINING_ARGS_NAME
 from transformers.trainer_utils import PredictionOutput
 
@@ -25,8 +25,11 @@ from .budget import Budget, outlast_signals, validation_scores
 from .checkpoints import SEAL, CheckpointKeeper, average_weights, final_steps, sealed_checkpoints
 from .examples import Examples
 from .muon import MuonAdamW
+from .noise import EpochNoise
+from .phrase_learning import learn_phrases
 from .publishing import push_to_hub, write_model_card
 from .reporting import TrainingReport
+from .spelling import Spelling
 
 
 class BpeattTrainer(Seq2SeqTrainer):
@@ -47,15 +50,17 @@ class BpeattTrainer(Seq2SeqTrainer):
         # The stock rotation could delete the only sealed checkpoint, or one that is to be averaged.
         keep_last, args.save_total_limit = args.save_total_limit or 1, None
         super().__init__(model, args, **kwargs)
+        if args.shared_spelling and self.optimizer is not None:
+            raise ValueError("shared_spelling needs the trainer's own optimiser; pass optimizer_cls_and_kwargs instead")
         self.bleu_tokenizer = bleu_tokenizer
         self.label_smoother = None  # The model smooths, without building logits.
         self.budget = Budget(args)
         self._examples: dict[int, tuple[Dataset, Examples]] = {}
-        self._epoch_setter = _EpochSetter()
+        self._noise = EpochNoise()
         for noisy in (PrinterCallback, ProgressCallback):
             self.remove_callback(noisy)
         for callback in (
-            self._epoch_setter,
+            self._noise,
             self.budget,
             CheckpointKeeper(self.budget, keep_last),
             TrainingReport(self.budget),
@@ -78,11 +83,11 @@ class BpeattTrainer(Seq2SeqTrainer):
 
     def get_train_dataloader(self) -> DataLoader:
         examples, workers = self.examples(self.train_dataset), self.args.dataloader_num_workers
-        self._epoch_setter.batches = self._batches(examples)
+        self._noise.batches = self._batches(examples)
         return DataLoader(
             examples,
             # Resuming needs a `batch_sampler`, so each batch travels as a list of one.
-            batch_sampler=BatchSampler(self._epoch_setter.batches, 1, drop_last=False),
+            batch_sampler=BatchSampler(self._noise.batches, 1, drop_last=False),
             collate_fn=itemgetter(0),
             num_workers=workers,
             worker_init_fn=outlast_signals,
@@ -100,9 +105,13 @@ class BpeattTrainer(Seq2SeqTrainer):
         return 0  # The stock estimate counts the model's parameters at every step.
 
     def create_optimizer(self, *args: Any, **kwargs: Any) -> Any:
-        if self.optimizer is None and self.args.muon_factor:
-            self.optimizer = MuonAdamW(self.model, self.args)
-        return super().create_optimizer(*args, **kwargs)
+        if self.optimizer is not None:
+            return self.optimizer
+        self.optimizer = MuonAdamW(self.model, self.args) if self.args.muon_factor else None
+        super().create_optimizer(*args, **kwargs)
+        if self.args.shared_spelling and (table := self.model.get_input_embeddings().weight).requires_grad:
+            Spelling(self.processing_class.vocabulary.pieces, table, self.args.shared_spelling).join(self.optimizer)
+        return self.optimizer
 
     def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
         if self.lr_scheduler is None and self.args.minutes is not None:
@@ -123,6 +132,11 @@ class BpeattTrainer(Seq2SeqTrainer):
         if resume_from_checkpoint:
             log.info("Resuming from %s", resume_from_checkpoint)
         self._record_lengths()
+        self._add_phrases()
+        precision = "bf16" if self.args.bf16 else "fp16" if self.args.fp16 else "fp32"
+        log.info(
+            "Training %.1fM parameters on %s in %s", self.model.num_parameters() / 1e6, self.args.device, precision
+        )
         output = None
         if resume_from_checkpoint and self.budget.finished:
             self._load_from_checkpoint(resume_from_checkpoint)
@@ -140,6 +154,15 @@ class BpeattTrainer(Seq2SeqTrainer):
         config, examples = self.model.config, self.examples(self.train_dataset)
         config.longest_source = max(config.longest_source, int(examples.source_lengths.max()))
         config.length_ratio = round(float(examples.target_lengths.sum() / examples.source_lengths.sum()), 2)
+
+    def _add_phrases(self) -> None:
+        if not self.args.phrases or self.model.config.num_phrases:
+            return
+        if hasattr(self.model, "peft_config"):
+            raise ValueError("an adapter cannot save new phrases; leave the setting phrases at 0")
+        if len(pairs := learn_phrases(self.examples(self.train_dataset), self.args.phrases)):
+            log.info("Found %s phrases", f"{len(pairs):,}")
+            self.model.get_encoder().add_phrases(torch.from_numpy(pairs))
 
     def _load_final_weights(self) -> None:
         self.accelerator.wait_for_everyone()
@@ -244,13 +267,3 @@ class BpeattTrainer(Seq2SeqTrainer):
             return None
         write_model_card(folder, self.model.config, self.processing_class.scheme, {})
         return push_to_hub(folder, args.hub_model_id or folder.resolve().name, args.hub_private_repo, args.hub_token)
-
-
-class _EpochSetter(TrainerCallback):
-    """Tells the sampler the epoch directly: `set_epoch` does not reach it through every wrapper."""
-
-    batches: Any = None
-
-    def on_epoch_begin(self, args: Any, state: TrainerState, control: Any, **kwargs: Any) -> None:
-        updates_per_epoch = -(-len(self.batches) // args.gradient_accumulation_steps)
-        self.batches.epoch = state.global_step // updates_per_epoch

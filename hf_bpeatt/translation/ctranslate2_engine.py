@@ -1,7 +1,8 @@
-"""Bulk translation with CTranslate2, which knows nothing of fusion.
+"""Bulk translation with CTranslate2, which knows nothing of fusion or phrases.
 
 A fused vector depends on its word alone. So each piece of each rare word in the input gets a source vocabulary row
-of its own that holds that vector, and the model is loaded anew for each block of input.
+of its own that holds that vector, and so does each piece with the phrases that it is part of. The model is loaded anew
+for each block of input.
 """
 
 import tempfile
@@ -12,6 +13,7 @@ from typing import Any
 import ctranslate2
 import numpy as np
 import torch
+from torch import Tensor
 
 from ..modeling.fusion import Roles
 from ..segmentation.ragged import Ragged
@@ -34,8 +36,9 @@ class CTranslate2Engine:
     def search(
         self, sources: Segmentation, limits: np.ndarray, search: Search, advance: Callable[[int], object]
     ) -> list[list[Hypothesis]]:
-        sentences, embeddings, pieces = self._fold(sources)
-        translator = self._load(embeddings, pieces, positions=int(max(limits.max(), sentences.lengths.max())) + 2)
+        sentences, embeddings, pieces = self._fold_phrases(*self._fold_fusion(sources))
+        positions = int(max(limits.max(), sentences.lengths.max())) + 2
+        translator = self._load(embeddings.float().cpu().numpy(), pieces, positions)
         tokens = [list(map(str, row)) for row in sentences.tolist()]
         on_cpu = self.model.device.type == "cpu"
         size = _GPU_SENTENCES if not on_cpu else _CPU_SENTENCES if self.shortlist is None else _SHORTLIST_SENTENCES
@@ -67,7 +70,7 @@ class CTranslate2Engine:
         return results
 
     @torch.inference_mode()
-    def _fold(self, sources: Segmentation) -> tuple[Ragged, np.ndarray, np.ndarray]:
+    def _fold_fusion(self, sources: Segmentation) -> tuple[Ragged, Tensor, np.ndarray]:
         """The sentences as rows of a new embedding table, that table, and the piece behind each of its rows."""
         encoder, words = self.model.model.encoder, sources.words
         table = encoder.embed_tokens.weight * encoder.embed_scale
@@ -83,7 +86,21 @@ class CTranslate2Engine:
             lengths += roles.kept.sum(1).tolist()
         new_rows = Ragged.from_lengths(len(table) + np.arange(sum(lengths)), lengths)
         sentences = words.replace(rare, new_rows.take(which)).regroup(sources.sentence_offsets).ending_in(EOS)
-        return sentences, torch.cat(vectors).float().cpu().numpy(), np.concatenate(pieces)
+        return sentences, torch.cat(vectors), np.concatenate(pieces)
+
+    @torch.inference_mode()
+    def _fold_phrases(self, sentences: Ragged, table: Tensor, pieces: np.ndarray) -> tuple[Ragged, Tensor, np.ndarray]:
+        """The same three again, with a row for each distinct (row, phrase that it begins, phrase that it ends)."""
+        encoder, device = self.model.model.encoder, table.device
+        if (phrases := encoder.phrases) is None:
+            return sentences, table, pieces
+        places = (torch.from_numpy(part).to(device) for part in (pieces[sentences.values], sentences.rows))
+        begun = phrases.find(*places).cpu().numpy()
+        triples = np.stack([sentences.values, begun, np.roll(begun, 1)], axis=1)
+        distinct, which = distinct_rows(Ragged.from_lengths(triples.ravel(), np.full(len(triples), 3)))
+        rows, begins, ends = torch.from_numpy(distinct.values.reshape(-1, 3).T).to(device)
+        vectors = table[rows] + (phrases.vectors(begins) + phrases.vectors(ends)) * encoder.embed_scale
+        return Ragged(which, sentences.offsets), vectors, pieces[rows.cpu().numpy()]
 
     def _load(self, embeddings: np.ndarray, pieces: np.ndarray, positions: int) -> ctranslate2.Translator:
         device = self.model.device

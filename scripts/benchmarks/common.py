@@ -55,6 +55,7 @@ MARIAN_LAYERS = {
     "rotary_positions": False,
     "gated_ffn": False,
     "activation_function": "relu",
+    "dropout": 0.1,
 }
 
 

@@ -19,7 +19,7 @@ _ALL_TEXT = ("multi30k/train.*", "alt/train.en", "wmt/*.en", "wmt/*.de")
 
 def tokenizers(setup: Setup) -> None:
     lines = setup.lines(*_ALL_TEXT)
-    ours = hf_bpeatt.learn_tokenizer(text=[setup.write("text", lines)], vocab_size=VOCAB_SIZE)
+    ours = hf_bpeatt.learn_tokenizer(text=[setup.write("text", lines)], method="bpeatt", vocab_size=VOCAB_SIZE)
     backend = Tokenizer(models.BPE())
     backend.pre_tokenizer = pre_tokenizers.Whitespace()
     backend.train_from_iterator(lines, trainers.BpeTrainer(vocab_size=VOCAB_SIZE, show_progress=False))

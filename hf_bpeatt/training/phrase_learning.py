@@ -1,0 +1,23 @@
+"""Which pairs of neighbouring source pieces deserve a vector of their own."""
+
+import numpy as np
+
+from .examples import Examples, from_arrow
+
+_MOST_SENTENCES = 500_000
+_LEAST_COUNT = 3
+_LEAST_ASSOCIATION = 2  # in nats of pointwise mutual information: about seven times as often as by chance
+
+
+def learn_phrases(examples: Examples, most: int) -> np.ndarray:
+    """Up to `most` pairs of ids, sorted: those with the largest count times association."""
+    step = -(-len(examples) // _MOST_SENTENCES)
+    sample = examples.fixed[:] if step == 1 else examples.fixed[np.arange(0, len(examples), step)]
+    sources = from_arrow(sample["source"])
+    ids, sentences = sources.values, sources.rows
+    keys, counts = np.unique((ids[:-1] << 32 | ids[1:])[sentences[:-1] == sentences[1:]], return_counts=True)
+    pairs = np.stack(np.divmod(keys, 1 << 32), axis=1)
+    association = np.log(counts * len(ids) / np.bincount(ids)[pairs].prod(1))
+    scores = counts * (association - _LEAST_ASSOCIATION) * (counts >= _LEAST_COUNT)
+    best = np.argsort(-scores, kind="stable")[:most]
+    return pairs[np.sort(best[scores[best] > 0])]
