@@ -64,6 +64,11 @@ class Examples(torch.utils.data.Dataset):
             labels.fill_(IGNORED)
         return {"input_ids": input_ids, "attention_mask": input_ids != PAD, "labels": labels}
 
+    def sample(self, most: int) -> pa.Table:
+        """The deterministic pieces of at most `most` pairs, evenly spaced."""
+        step = -(-len(self) // most)
+        return self.fixed[:] if step == 1 else self.fixed[np.arange(0, len(self), step)]
+
     def _ids(self, side: Side, rows: np.ndarray, seeds: np.ndarray | None) -> Ragged:
         scheme = self.tokenizer.scheme
         if side == "target" and "labels" in self.pairs.column_names:

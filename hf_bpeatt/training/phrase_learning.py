@@ -10,10 +10,8 @@ _LEAST_ASSOCIATION = 2  # in nats of pointwise mutual information: about seven t
 
 
 def learn_phrases(examples: Examples, most: int) -> np.ndarray:
-    """Up to `most` pairs of ids, sorted: those with the largest count times association."""
-    step = -(-len(examples) // _MOST_SENTENCES)
-    sample = examples.fixed[:] if step == 1 else examples.fixed[np.arange(0, len(examples), step)]
-    sources = from_arrow(sample["source"])
+    """Up to `most` pairs of ids, sorted: those with the largest count times association beyond the least."""
+    sources = from_arrow(examples.sample(_MOST_SENTENCES)["source"])
     ids, sentences = sources.values, sources.rows
     keys, counts = np.unique((ids[:-1] << 32 | ids[1:])[sentences[:-1] == sentences[1:]], return_counts=True)
     pairs = np.stack(np.divmod(keys, 1 << 32), axis=1)

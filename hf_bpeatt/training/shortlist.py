@@ -13,8 +13,7 @@ _ROWS_PER_CHUNK = 64
 
 def learn_shortlist(examples: Examples) -> dict[str, np.ndarray]:
     """`always`: the commonest target pieces. `by_source`: for each piece, those that co-occur with it best."""
-    step, vocab_size = -(-len(examples) // _MOST_PAIRS), len(examples.tokenizer)
-    sample = examples.fixed[:] if step == 1 else examples.fixed[np.arange(0, len(examples), step)]
+    sample, vocab_size = examples.sample(_MOST_PAIRS), len(examples.tokenizer)
     sources, targets = from_arrow(sample["source"]), from_arrow(sample["target"])
 
     def occurrences(sentences: Ragged) -> sparse.csr_array:
