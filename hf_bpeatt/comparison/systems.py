@@ -13,7 +13,7 @@ from typing import Any
 import torch
 import transformers
 
-from ..progress import log
+from ..progress import job_name, log
 from ..runs import plan_run
 from ..training.inputs import Inputs
 from ..training.settings import Settings, checked
@@ -66,7 +66,7 @@ def train_systems(systems: Sequence[System], seeds: Sequence[int], root: Path, j
         slots.put(slot)
     share = (slots, max(1, torch.get_num_threads() // jobs), torch.cuda.device_count())
     with ProcessPoolExecutor(jobs, context, _take_a_share, share) as pool:
-        futures = {pool.submit(_train, *item): item for item in work}
+        futures = {pool.submit(_train_beside_others, *item): item for item in work}
         log.info("Training %d runs, %d at a time", len(work), jobs)
         try:
             for number, future in enumerate(as_completed(futures), start=1):
@@ -78,13 +78,17 @@ def train_systems(systems: Sequence[System], seeds: Sequence[int], root: Path, j
 
 def _train(system: System, seed: int, root: Path, overwrite: bool) -> float:
     settings = Settings.resolve(system.settings | {"seed": seed})
-    return plan_run(system.inputs, settings, system.folder(root, seed), overwrite).execute()["scores"]["validation"][
-        "bleu"
-    ]
+    record = plan_run(system.inputs, settings, system.folder(root, seed), overwrite).execute()
+    return record["scores"]["validation"]["bleu"]
+
+
+def _train_beside_others(system: System, seed: int, root: Path, overwrite: bool) -> float:
+    job_name.set(f"{system.name}, seed {seed}")
+    return _train(system, seed, root, overwrite)
 
 
 def _take_a_share(slots: Any, threads: int, gpus: int) -> None:
-    """Give this worker its own cores and GPU, and keep it quiet."""
+    """Give this worker its own cores and GPU, and have it report only its progress."""
     torch.set_num_threads(threads)
     log.setLevel(logging.WARNING)
     transformers.logging.set_verbosity_error()
