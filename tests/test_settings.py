@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 from helpers import TOY, assert_same_weights
 
@@ -38,6 +40,14 @@ def test_the_vocabulary_follows_the_corpus(given, megabytes, pieces):
 def test_a_run_measures_its_corpus(corpus, tmp_path):
     settings = {name: value for name, value in TOY.items() if name != "vocab_size"}
     assert hf_bpeatt.train(corpus, "de", "en", tmp_path, **settings)["settings"]["vocab_size"] == 1000
+
+
+def test_learning_a_tokenizer_alone_measures_the_corpus_too(real_data, bpeatt, tmp_path):
+    for side in ("vi", "en"):  # A third of a megabyte, with words enough for many more pieces.
+        shutil.copy(real_data / "alt" / f"dev.{side}", tmp_path / f"train.{side}")
+    bpeatt("learn", "--data", tmp_path, "--src", "vi", "--tgt", "en", "--use-cpu", "--output-dir", tmp_path / "out")
+    from_python = hf_bpeatt.learn_tokenizer(hf_bpeatt.load_corpus(tmp_path, "vi", "en")["train"], use_cpu=True)
+    assert len(load_tokenizer(tmp_path / "out").vocabulary.pieces) == len(from_python.vocabulary.pieces) == 1000
 
 
 def test_a_users_dropout_holds_from_the_start_unless_they_ask_for_a_warmup():

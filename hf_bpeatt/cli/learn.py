@@ -5,6 +5,7 @@ bpeatt learn --text news.en --method wdpe-mass --vocab-size 4000 --output-dir to
 import shlex
 
 from ..data.cleaning import Cleaning, clean
+from ..data.corpus import text_bytes
 from ..data.splits import TRAIN
 from ..segmentation.scheme import Scheme
 from ..training.output_folder import OutputFolder
@@ -36,6 +37,7 @@ def main(parser: Parser, arguments: list[str]) -> None:
         scheme = settings.group(Scheme)
         corpus = inputs_of(parser, options).corpus(scheme.lowercase)
         pairs, _ = clean(corpus.pop(TRAIN), settings.group(Cleaning), scheme.pretokenized)
+        settings = Settings.resolve(given, text_bytes(pairs))
     material = Material(pairs, options.text, options.word_counts, options.codes, options.encoding)
     tokenizer = build_tokenizer(material, settings, load_tokenizer(options.tokenizer) if options.tokenizer else None)
     with folder.replacing_model() as draft:

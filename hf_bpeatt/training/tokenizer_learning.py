@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from datasets import Dataset
 
+from ..data.corpus import text_bytes
 from ..data.counts import count_words, load_text, read_word_counts
 from ..progress import log
 from ..segmentation.scheme import WORD_SEGMENTERS, Scheme
@@ -41,7 +42,8 @@ def learn_tokenizer(
     `pairs` has the columns `source` and `target`. Beside it, the files `text` and `word_counts` are extra material
     for the segmenter; without it they give the vocabulary too. `codes` supplies the merges.
     """
-    return build_tokenizer(Material(pairs, text, word_counts, codes, encoding), Settings.resolve(settings))
+    resolved = Settings.resolve(settings, text_bytes(pairs) if pairs else 0)
+    return build_tokenizer(Material(pairs, text, word_counts, codes, encoding), resolved)
 
 
 @dataclass(frozen=True, eq=False)
