@@ -46,8 +46,8 @@ _TUNED: dict[str, Any] = {
 }
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "tiny": _shape(4, 128, 256, 4) | _TUNED | {"learning_rate": 0.005, "muon_factor": 3, "dropout_warmup": 80},
-    "small": _shape(4, 256, 512, 4) | _TUNED | {"learning_rate": 0.003, "muon_factor": 4, "dropout_warmup": 30},
+    "tiny": _shape(4, 128, 256, 4) | _TUNED | {"learning_rate": 0.01, "muon_factor": 1.5, "dropout_warmup": 80},
+    "small": _shape(4, 256, 512, 4) | _TUNED | {"learning_rate": 0.006, "muon_factor": 2, "dropout_warmup": 30},
     "alt": _shape(6, 512, 2048, 1)
     | _PAPERS
     | {"vocab_size": 8000, "normalize_before": True, "batch_tokens": 1024, "beam": 12, "length_penalty": 1.4},
