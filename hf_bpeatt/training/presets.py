@@ -70,7 +70,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 # What `tiny` does in a minute on two cores. They are fixed, so that a command gives the same model on any CPU.
 _BYTES_PER_MINUTE, _STEPS_PER_MINUTE = 10**7, 500
-_MINUTES_FOR_SMALL = 15
+_MINUTES_FOR_SMALL, _BYTES_FOR_SMALL = 15, 5 * 10**6
 _BYTES_PER_PIECE, _FEWEST_PIECES = 333, 1000
 
 
@@ -83,7 +83,7 @@ def preset_settings(name: str, corpus_bytes: int) -> dict[str, Any]:
 
 
 def default_preset(given: Mapping[str, Any], corpus_bytes: int) -> str:
-    """On a CPU, the size that does best with the budget."""
+    """On a CPU, the size that does best with the corpus and the budget."""
     if torch.cuda.is_available() and not given.get("use_cpu"):
         return "iwslt"
     minutes = []
@@ -93,4 +93,4 @@ def default_preset(given: Mapping[str, Any], corpus_bytes: int) -> str:
         minutes.append(given["max_steps"] / _STEPS_PER_MINUTE)
     elif "num_train_epochs" in given or not minutes:
         minutes.append(given.get("num_train_epochs", _TUNED["num_train_epochs"]) * corpus_bytes / _BYTES_PER_MINUTE)
-    return "small" if min(minutes) > _MINUTES_FOR_SMALL else "tiny"
+    return "small" if min(minutes) > _MINUTES_FOR_SMALL and corpus_bytes > _BYTES_FOR_SMALL else "tiny"
