@@ -11,7 +11,7 @@ import sys
 import time
 
 import pytest
-from helpers import BPEATT, assert_same_weights, read_lines, record_of, succeed, train_arguments
+from helpers import BPEATT, TOY, assert_same_weights, flags, read_lines, record_of, succeed, train_arguments
 
 pytestmark = pytest.mark.slow
 
@@ -138,3 +138,26 @@ def test_a_signal_to_the_whole_job_saves_first(corpus, tmp_path, number):
         message = process.communicate(timeout=120)[1]
     assert process.returncode == 130, message
     assert f"saved step {max(steps_with(tmp_path, 'budget.json'))};" in message
+
+
+@pytest.mark.parametrize(
+    ("send", "number"), [(os.killpg, signal.SIGINT), (os.killpg, signal.SIGTERM), (os.kill, signal.SIGTERM)]
+)
+def test_a_signal_to_a_comparison_saves_its_jobs_and_starts_no_more(corpus, tmp_path, send, number):
+    settings = flags(TOY | {"max_steps": 10**6, "eval_steps": 30})
+    arguments = ["compare", "--data", corpus, "--src", "de", "--tgt", "en", "--output-dir", tmp_path, *settings]
+    command = [*BPEATT, *map(str, arguments), "--methods", "bpe", "--seeds", "3", "--jobs", "2"]
+    started = [tmp_path / f"runs/bpe/seed-{seed}" for seed in (1, 2)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+        try:
+            wait_for(process, lambda: all(steps_with(run, "budget.json") for run in started))
+            before = [max(steps_with(run, "budget.json")) for run in started]
+            send(process.pid, number)
+            message = process.communicate(timeout=60)[1]  # The pipe stays open while any job lives.
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+    assert process.returncode == 130, message
+    assert "Traceback" not in message
+    assert sorted(tmp_path.glob("runs/bpe/*")) == started
+    assert any(max(steps_with(run, "budget.json")) > step for run, step in zip(started, before, strict=True))
