@@ -57,7 +57,7 @@ def add_budget_options(parser: Parser) -> None:
     parser.add_argument(
         "--preset",
         **setting(metavar="P"),
-        help=f"{', '.join(PRESETS)} (default: tiny or small, by the budget; iwslt on a GPU)",
+        help=f"{', '.join(PRESETS)} (default: tiny or small, by corpus and budget; iwslt on a GPU)",
     )
     parser.add_argument(
         "--minutes", **setting(metavar="N"), help="train this long; or give --epochs N or --max-steps N"
