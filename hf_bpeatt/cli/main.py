@@ -52,7 +52,7 @@ def main() -> None:
     except KeyboardInterrupt as interrupt:
         print("\nbpeatt: interrupted", *interrupt.args, sep=": ", file=sys.stderr)
         sys.exit(130)
-    except (ValueError, OSError, ImportError, FloatingPointError) as error:
+    except (ValueError, OSError, ImportError, FloatingPointError, MemoryError) as error:
         if os.environ.get("BPEATT_DEBUG"):
             raise
         is_about_file = isinstance(error, OSError) and error.filename is not None

@@ -22,7 +22,8 @@ def cached(key: object, schema: pa.Schema, make: Callable[[], Iterable[pa.Table]
     name = xxhash.xxh3_128_hexdigest(f"{_code_digest()}{key!r}".encode())
     path = Path(datasets.config.HF_DATASETS_CACHE, "bpeatt", f"{name}.arrow")
     if not path.exists():
-        with staged(path) as draft, pa.ipc.new_stream(str(draft), schema) as writer:
+        # Windows cannot rename an open file, and a writer made from a path never closes its own.
+        with staged(path) as draft, draft.open("wb") as file, pa.ipc.new_stream(file, schema) as writer:
             for table in make():
                 writer.write_table(table)
     return Dataset.from_file(str(path))

@@ -1,11 +1,17 @@
 """Multi-head attention over packed rows, shared by fusion, encoder and decoder."""
 
+from contextlib import nullcontext
+
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import Cache
 
 from .packing import Packing
 from .positions import rotate
+
+# cuDNN, which recent GPUs prefer, makes a plan for each new shape, and nearly every batch has a new one.
+_WITHOUT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class Attention(nn.Module):
@@ -64,7 +70,8 @@ def _attend(
             mixed, weights = _attend(queries.float(), keys.float(), values.float(), mask, dropout, need_weights)
         return mixed.to(queries.dtype), weights
     if not need_weights:
-        return nn.functional.scaled_dot_product_attention(queries, keys, values, mask, dropout), None
+        with sdpa_kernel(_WITHOUT_CUDNN) if queries.is_cuda else nullcontext():
+            return nn.functional.scaled_dot_product_attention(queries, keys, values, mask, dropout), None
     scores = queries @ keys.mT * queries.shape[-1] ** -0.5
     if mask is not None:
         scores = scores.masked_fill(~mask, torch.finfo(scores.dtype).min)

@@ -1,5 +1,6 @@
 """The `transformers` model classes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
@@ -145,9 +146,12 @@ def _source_mask(encoded: BpeattEncoderOutput, attention_mask: Tensor | None) ->
 
 
 def _memory(grid: Tensor, kept: Tensor, caches: EncoderDecoderCache | None) -> States:
+    if caches is not None and (length := int(caches.cross_attention_cache.get_seq_length())):
+        # The keys are cached, so only their mask is needed. Unlike packing, this does not wait for a GPU.
+        mask = torch.arange(length, device=kept.device) < kept.sum(1, keepdim=True)
+        return States(grid[0, :0], Packing(len(kept), length, mask))
     packing = Packing.of_lengths(kept.sum(1))
-    is_cached = caches is not None and caches.cross_attention_cache.get_seq_length() > 0
-    return States(grid[0, :0] if is_cached else packing.pad(grid[kept]), packing)
+    return States(packing.pad(grid[kept]), packing)
 
 
 def _interleave_halves(rows: Tensor) -> Tensor:
@@ -181,23 +185,34 @@ class BpeattForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
         smoothing: float = 0.0,
         loss_only: bool = False,
         consistency: float = 0.0,
+        padded_loss: Callable[[Tensor, Tensor, Tensor, Tensor], Tensor] | None = None,
         generating: bool = False,
         num_items_in_batch: Tensor | int | None = None,
         **kwargs: Any,
     ) -> BpeattLMOutput:
-        """Marian's arguments, and four more.
+        """Marian's arguments, and five more.
 
         `smoothing` smooths the labels. `loss_only` skips padding and never builds the logits, which is much
         faster. With it, `consistency` weighs the disagreement between the batch's two halves, which must have the
-        same labels. `generating`, which `generate` sets, takes markers and line breaks out of the logits.
+        same labels, and `padded_loss` lets the trainer run the layers as a CUDA graph. `generating`, which `generate`
+        sets, takes markers and line breaks out of the logits.
         """
         if labels is not None:
             if decoder_input_ids is None:
                 decoder_input_ids = self.prepare_decoder_input_ids_from_labels(labels)
             tokens = (labels != IGNORED).sum() if num_items_in_batch is None else num_items_in_batch
             # An adapter on the output layer has to be called, so it cannot take the short cut.
-            if loss_only and encoder_outputs is None and type(self.lm_head) is nn.Linear:
-                total = self._summed_loss(input_ids, attention_mask, decoder_input_ids, labels, smoothing, consistency)
+            if loss_only and input_ids is not None and encoder_outputs is None and type(self.lm_head) is nn.Linear:
+                rows, kept, _ = self.model.encoder.embed(input_ids, attention_mask, need_weights=False)
+                sources = Packing.of_lengths(kept.sum(1))
+                if padded_loss is not None and sources.mask is not None:
+                    total = padded_loss(sources.to_grid(rows), sources.mask, decoder_input_ids, labels)
+                else:
+                    # Nothing after a sentence's last label can affect the loss.
+                    targets = Packing.of((labels != IGNORED).flip(1).cumsum(1).flip(1) > 0)
+                    total = self.loss_of_embedded(
+                        rows, sources, decoder_input_ids, labels, targets, smoothing, consistency
+                    )
                 return BpeattLMOutput(loss=total / tokens)
         if consistency:
             raise ValueError("consistency needs labels and loss_only=True, and no adapter on lm_head")
@@ -226,18 +241,18 @@ class BpeattForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
             outputs["loss"] = total / tokens
         return BpeattLMOutput(logits=logits, **outputs)
 
-    def _summed_loss(
+    def loss_of_embedded(
         self,
-        input_ids: Any,
-        attention_mask: Tensor | None,
+        embedded: Tensor,
+        source_packing: Packing,
         decoder_input_ids: Tensor,
         labels: Tensor,
+        packing: Packing,
         smoothing: float,
-        consistency: float,
+        consistency: float = 0.0,
     ) -> Tensor:
-        # Nothing after a sentence's last label can affect the loss. Packing waits for a GPU, so it comes first.
-        packing = Packing.of((labels != IGNORED).flip(1).cumsum(1).flip(1) > 0)
-        memory, _ = self.model.encoder.encode(input_ids, attention_mask, need_weights=False)
+        """The loss summed over the labels that `packing` holds, from the source rows that the encoder embedded."""
+        memory = self.model.encoder.transform(embedded, source_packing, need_weights=False)
         states = self.model.decoder(decoder_input_ids, packing, memory, None, None, need_weights=False)
         rows, targets = states.rows, packing.real(packing.to_rows(labels))
         if consistency:

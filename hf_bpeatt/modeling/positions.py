@@ -1,5 +1,7 @@
 """How the model knows word order: sinusoids added to the embeddings, or rotary positions (Su et al. 2021)."""
 
+from functools import cache
+
 import torch
 from torch import Tensor
 
@@ -14,14 +16,21 @@ def sinusoids(positions: Tensor, width: int) -> Tensor:
     return torch.cat([angles.sin(), angles.cos()], dim=-1)
 
 
+@cache
+def _turns(doublings: int, width: int, device: torch.device) -> Tensor:
+    """The rotation at each of the first `2 ** doublings` positions, as complex numbers."""
+    with torch.inference_mode(False):  # Training may use the same table later.
+        angles = _angles(torch.arange(2**doublings, device=device), width)
+        return torch.complex(angles.cos(), angles.sin())
+
+
 def rotate(queries: Tensor, keys: Tensor, first: int) -> tuple[Tensor, Tensor]:
     """Turn each pair of features by an angle that grows with its position, so that scores depend on distance alone.
 
     Both are [batch, heads, length, head width], and begin at position `first`.
     """
     length, width = keys.shape[2:]
-    angles = _angles(torch.arange(first, first + length, device=keys.device), width)
-    turns = torch.complex(angles.cos(), angles.sin())
+    turns = _turns(int(first + length).bit_length(), width, keys.device)[first : first + length]
 
     def turned(grid: Tensor) -> Tensor:
         exact = grid.to(torch.promote_types(grid.dtype, torch.float32))  # There is no complex bf16.

@@ -84,22 +84,33 @@ class BpeattEncoder(_Stack):
 
     def encode(self, input_ids: Tensor, attention_mask: Tensor | None, need_weights: bool) -> tuple[States, Tensor]:
         """The states of the places that fusion keeps, and which places those are."""
+        rows, kept, fusion_weights = self.embed(input_ids, attention_mask, need_weights)
+        # Positions count only what is left after the candidates are dropped.
+        states = self.transform(rows, Packing.of_lengths(kept.sum(1)), need_weights)
+        states.other_attentions = fusion_weights
+        return states, kept
+
+    def embed(
+        self, input_ids: Tensor, attention_mask: Tensor | None, need_weights: bool
+    ) -> tuple[Tensor, Tensor, list[Tensor]]:
+        """The vectors of the places that fusion keeps, [kept, width]; which places those are; and DSA's weights."""
         mask = input_ids != self.config.pad_token_id if attention_mask is None else attention_mask.bool()
         roles = Roles.of(input_ids, mask, self.config)
         rows, fusion_weights = self.fusion(self.embed_tokens(input_ids) * self.embed_scale, roles, need_weights)
         if self.phrases is not None:
             sentences, places = roles.kept.nonzero(as_tuple=True)
             rows = rows + self.phrases(input_ids[sentences, places], sentences, self.dropout_rate) * self.embed_scale
+        return rows, roles.kept, fusion_weights
 
-        # Positions count only what is left after the candidates are dropped.
-        packing = Packing.of_lengths(roles.kept.sum(1))
-        states = States(self.add_positions(packing.pad(rows), packing), packing, other_attentions=fusion_weights)
+    def transform(self, rows: Tensor, packing: Packing, need_weights: bool) -> States:
+        """Run embedded rows through the layers."""
+        states = States(self.add_positions(packing.pad(rows), packing), packing)
         for layer in self.layers:
             states.layer_rows.append(states.rows)
             states.rows, weights = layer(states.rows, packing, need_weights)
             states.attentions.append(weights)
         states.rows = self.layer_norm(states.rows)
-        return states, roles.kept
+        return states
 
 
 class BpeattDecoder(_Stack):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from .lattice import NO_PIECE, log_marginal
 from .vocabulary import EOS, PAD, UNK
@@ -47,6 +48,8 @@ class SegmenterNetwork(nn.Module):
         scores = self.score(context, symbols, edges)
         return {"loss": -log_marginal(scores, word_offsets.cpu().numpy()).sum() / len(scores)}
 
+    # Not cuDNN's attention, which would make a plan for each batch's new shape.
+    @sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
     def score(self, context: Tensor, symbols: Tensor, edges: Tensor) -> Tensor:
         """The lattice's scores, from padded `context` and `symbols` [rows, length] and their `edges`."""
         padding = context == PAD

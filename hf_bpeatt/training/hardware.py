@@ -22,4 +22,5 @@ def device_defaults(settings: Mapping[str, Any]) -> dict[str, Any]:
         "dataloader_pin_memory": not on_cpu,
         # An accelerator needs its batches made ahead; a CPU has no core to spare.
         "dataloader_num_workers": 0 if on_cpu else 2,
+        "dataloader_persistent_workers": True,
     }

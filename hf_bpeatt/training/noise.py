@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from torch import Tensor
 from transformers import TrainerCallback, TrainerState
 
 
@@ -24,13 +25,13 @@ class EpochNoise(TrainerCallback):
         epoch = state.global_step // updates_per_epoch
         self.batches.epoch, self.batches.drawn_share = epoch, strength(epoch, args.draw_warmup)
         if args.dropout_warmup:
-            _set_dropout(model, model.config.dropout * strength(epoch, args.dropout_warmup))
+            set_dropout(model, model.config.dropout * strength(epoch, args.dropout_warmup))
 
     def on_train_end(self, args: Any, state: TrainerState, control: Any, model: Any = None, **kwargs: Any) -> None:
-        _set_dropout(model, model.config.dropout)
+        set_dropout(model, model.config.dropout)
 
 
-def _set_dropout(model: Any, rate: float) -> None:
+def set_dropout(model: Any, rate: float | Tensor) -> None:
     for module in model.modules():
         if hasattr(module, "dropout_rate"):
             module.dropout_rate = rate

@@ -24,6 +24,7 @@ from .batching import TokenBatches
 from .budget import Budget, outlast_signals, validation_scores
 from .checkpoints import SEAL, CheckpointKeeper, average_weights, final_steps, sealed_checkpoints
 from .examples import Examples
+from .graphs import RecordedLoss, can_record
 from .muon import MuonAdamW
 from .noise import EpochNoise
 from .phrase_learning import learn_phrases
@@ -57,6 +58,7 @@ class BpeattTrainer(Seq2SeqTrainer):
         self.budget = Budget(args)
         self._examples: dict[int, tuple[Dataset, Examples]] = {}
         self._noise = EpochNoise()
+        self._recorded_loss: RecordedLoss | None = None
         for noisy in (PrinterCallback, ProgressCallback):
             self.remove_callback(noisy)
         for callback in (
@@ -93,12 +95,16 @@ class BpeattTrainer(Seq2SeqTrainer):
             worker_init_fn=outlast_signals,
             pin_memory=self.args.dataloader_pin_memory and self.args.device.type == "cuda",
             prefetch_factor=self.args.dataloader_prefetch_factor if workers else None,
+            persistent_workers=self.args.dataloader_persistent_workers and workers > 0,
+            multiprocessing_context=self.args.dataloader_multiprocessing_context if workers else None,
             generator=torch.Generator(),  # Or starting an epoch would take a number from dropout's generator.
         )
 
     def compute_loss(self, model: Any, inputs: dict[str, Any], return_outputs: bool = False, **kwargs: Any) -> Any:
-        options = {"loss_only": not return_outputs, "smoothing": self.args.label_smoothing_factor}
+        options: dict[str, object] = {"loss_only": not return_outputs, "smoothing": self.args.label_smoothing_factor}
         options["consistency"] = self.args.consistency
+        if self._recorded_loss is not None:
+            options["padded_loss"] = self._recorded_loss
         return super().compute_loss(model, inputs | options, return_outputs, **kwargs)
 
     def floating_point_ops(self, inputs: dict[str, Any]) -> int:
@@ -142,8 +148,11 @@ class BpeattTrainer(Seq2SeqTrainer):
             self._load_from_checkpoint(resume_from_checkpoint)
             self.state = TrainerState.load_from_json(str(Path(resume_from_checkpoint, "trainer_state.json")))
         else:
+            if can_record(self.model, self.args):
+                self._recorded_loss = RecordedLoss(self.model, self.args.label_smoothing_factor)
             with self.budget.catching_signals():
                 output = super().train(resume_from_checkpoint, **kwargs)
+            self._recorded_loss = None
         if self.budget.interrupted:
             raise KeyboardInterrupt(f"saved step {self.state.global_step}; the same command resumes from there")
         self._load_final_weights()

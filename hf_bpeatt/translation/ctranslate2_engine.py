@@ -5,6 +5,8 @@ of its own that holds that vector, and so does each piece with the phrases that 
 for each block of input.
 """
 
+import ctypes
+import os
 import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -27,11 +29,27 @@ _WORDS_PER_FUSION = 2048
 _CPU_SENTENCES, _SHORTLIST_SENTENCES, _GPU_SENTENCES = 32, 16, 256  # A batch's shortlist joins its sentences'.
 
 
+def can_run_on(device: torch.device) -> bool:
+    """CTranslate2 is built for CUDA 12, whichever release PyTorch brought, and finds out only at its first product."""
+    if device.type != "cuda":
+        return device.type == "cpu"
+    try:
+        ctypes.CDLL("cublas64_12.dll" if os.name == "nt" else "libcublas.so.12")
+    except OSError:
+        return False
+    return ctranslate2.get_cuda_device_count() > 0
+
+
 class CTranslate2Engine:
     def __init__(self, model: Any, int8: bool = False, shortlist: Mapping[str, np.ndarray] | None = None) -> None:
         if model.config.model_type != "bpeatt":
             raise ValueError("CTranslate2 cannot run a model with two streams; use --engine torch")
         self.model, self.int8, self.shortlist = model, int8, shortlist
+        if not can_run_on(model.device):
+            raise ValueError(
+                f"CTranslate2 cannot use the device {model.device}: it needs a CPU, or CUDA 12 with its cuBLAS on the "
+                "library path; pass --device cpu or --engine torch"
+            )
 
     def search(
         self, sources: Segmentation, limits: np.ndarray, search: Search, advance: Callable[[int], object]

@@ -56,10 +56,20 @@ class TorchEngine:
         if search.with_scores:
             beams //= 4  # `generate` then keeps every step's distribution.
         for rows in length_batches(limits, beams // search.beam):
-            for row, hypotheses in zip(rows, self._generate(ids.take(rows), limits[rows], search), strict=True):
+            for row, hypotheses in zip(rows, self._in_memory(ids.take(rows), limits[rows], search), strict=True):
                 results[row] = hypotheses
             advance(len(rows))
         return results
+
+    def _in_memory(self, ids: Ragged, limits: np.ndarray, search: Search) -> list[list[Hypothesis]]:
+        """A batch that does not fit the device is searched in halves."""
+        try:
+            return self._generate(ids, limits, search)
+        except torch.OutOfMemoryError:
+            if len(limits) == 1:
+                raise MemoryError("one sentence does not fit the device's memory; try --device cpu") from None
+        halves = np.array_split(np.arange(len(limits)), 2)
+        return [found for rows in halves for found in self._in_memory(ids.take(rows), limits[rows], search)]
 
     @torch.inference_mode()
     def _generate(self, ids: Ragged, limits: np.ndarray, search: Search) -> list[list[Hypothesis]]:

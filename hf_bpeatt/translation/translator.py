@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..languages import sentence_separator
+from ..progress import log
 from ..segmentation.tokenization_bpeatt import BpeattTokenizer
 from .loading import load_model, load_shortlist, load_tokenizer
 from .search import Hypothesis, Search, TorchEngine, length_limits
@@ -79,8 +80,11 @@ class Translator:
             return cls(model, tokenizer, beam, length_penalty)
         if find_spec("ctranslate2") is None:
             raise ImportError("this engine is an optional extra: pip install ctranslate2")
-        from .ctranslate2_engine import CTranslate2Engine
+        from .ctranslate2_engine import CTranslate2Engine, can_run_on
 
+        if device is None and not can_run_on(model.device):
+            log.warning("CTranslate2 cannot use %s here, so it runs on the CPU; the torch engine can", model.device)
+            model.cpu()
         bulk = CTranslate2Engine(model, int8, load_shortlist(name) if shortlist else None)
         return cls(model, tokenizer, beam, length_penalty, bulk)
 
