@@ -3,37 +3,29 @@
 from importlib import import_module
 from typing import Any
 
-from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer
-
+from .families.registry import FAMILIES
 from .modeling.configuration_bpeatt import BpeattConfig
 from .modeling.modeling_bpeatt import BpeattForConditionalGeneration, BpeattModel
 from .segmentation.tokenization_bpeatt import BpeattTokenizer
-from .sgmr.model import SgmrConfig, SgmrForConditionalGeneration
-from .sgmr.tokenizer import SgmrTokenizer
 from .translation.pipeline import register_pipeline
 
 __version__ = "0.1.0"
 
-AutoConfig.register(BpeattConfig.model_type, BpeattConfig)
-AutoModel.register(BpeattConfig, BpeattModel)
-AutoModelForSeq2SeqLM.register(BpeattConfig, BpeattForConditionalGeneration)
-AutoTokenizer.register(BpeattConfig, BpeattTokenizer)
-AutoConfig.register(SgmrConfig.model_type, SgmrConfig)
-AutoModelForSeq2SeqLM.register(SgmrConfig, SgmrForConditionalGeneration)
-AutoTokenizer.register(SgmrConfig, SgmrTokenizer)
+for _family in FAMILIES:
+    _family.register()
 register_pipeline()
 
 # Imported on first use, so that translating does not wait for what only training needs.
 _LAZY_NAMES = {
     "BpeattMetric": "evaluation.metric",
     "BpeattTrainer": "training.trainer",
-    "BpeattTrainingArguments": "training.arguments",
+    "BpeattTrainingArguments": "config.arguments",
     "Translator": "translation.translator",
-    "learn_tokenizer": "training.tokenizer_learning",
+    "learn_tokenizer": "runs.tokenizer_run",
     "load_corpus": "data.corpus",
-    "push_to_hub": "training.publishing",
+    "push_to_hub": "publishing.hub",
     "resample_each_epoch": "training.resampling",
-    "train": "runs",
+    "train": "runs.run",
 }
 
 __all__ = ["BpeattConfig", "BpeattForConditionalGeneration", "BpeattModel", "BpeattTokenizer"]

@@ -1,11 +1,12 @@
 """Reading lines as people save them, and writing so that a failure leaves nothing half-written."""
 
+import errno
 import gzip
 import os
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from itertools import chain
@@ -26,7 +27,7 @@ def read_line_blocks(path: str | Path | None, encoding: str = "utf-8") -> Iterat
     name = "standard input" if path is None else path
     if webencodings.lookup(encoding) is None:
         raise ValueError(f"unknown encoding {encoding!r}; try utf-8, utf-16, windows-1252 or shift_jis")
-    opener: Any = gzip.open if str(path).lower().endswith(".gz") else open
+    opener: Callable = gzip.open if str(path).lower().endswith(".gz") else open
     stream: Any
     lines_read = 0
     unfinished: list[str] = []
@@ -60,13 +61,27 @@ def read_lines(path: str | Path | None, encoding: str = "utf-8") -> Iterator[str
 
 
 @contextmanager
+def writing(path: str | Path, draft: Path | None = None) -> Iterator[None]:
+    """Make a failed write name `path`. A full disk's error names no file, and a draft's name would mean nothing."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename is None and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        if draft is not None and Path(str(error.filename)).is_relative_to(draft):
+            error.filename = str(path / Path(error.filename).relative_to(draft))
+        raise
+
+
+@contextmanager
 def staged(path: str | Path) -> Iterator[Path]:
     """A scratch path that takes the place of `path` only if the block succeeds. A folder's files move one by one."""
     path = Path(path).resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=path if path.is_dir() else path.parent) as folder:
         draft = Path(folder, path.name)
-        yield draft
+        with writing(path, draft):
+            yield draft
         if path.is_dir() and draft.is_dir():
             for file in [item for item in draft.rglob("*") if item.is_file()]:
                 (path / file.relative_to(draft)).parent.mkdir(exist_ok=True)
@@ -79,10 +94,12 @@ def staged(path: str | Path) -> Iterator[Path]:
 def open_output(path: str | Path | None) -> Iterator[IO[str]]:
     """A UTF-8 text file that appears only when it is complete, or standard output."""
     if path is None:
-        yield sys.stdout
+        with writing("standard output"):
+            yield sys.stdout
         return
     is_device = os.path.exists(path) and not os.path.isfile(path)  # Such as /dev/null, which must not be replaced.
     with (
+        writing(path),
         nullcontext(path) if is_device else staged(path) as draft,
         open(draft, "w", 1 << 16, "utf-8", newline="\n") as file,
     ):

@@ -1,4 +1,6 @@
 import os
+import signal
+import sys
 import tempfile
 from pathlib import Path
 
@@ -14,10 +16,11 @@ for name in ("HF_HUB_CACHE", "HF_DATASETS_CACHE", "HF_MODULES_CACHE", "HF_TOKEN"
 import hypothesis
 import pytest
 from filelock import FileLock
-from helpers import TOY, write_corpus
+from helpers import toy, write_corpus
 
 import hf_bpeatt
-from hf_bpeatt.cli.main import run
+from hf_bpeatt.cli.main import main, run
+from hf_bpeatt.training.checkpoints import CheckpointKeeper
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 hypothesis.settings.load_profile("seeded")
@@ -60,7 +63,7 @@ def trained_once(name, data, **settings):
 @pytest.fixture(scope="session")
 def toy_model(corpus):
     """For each method, the folder of a model that has barely been trained."""
-    return lambda method: trained_once(method, corpus, **TOY | {"method": method})
+    return lambda method: trained_once(method, corpus, **toy(method=method))
 
 
 @pytest.fixture(scope="session")
@@ -92,3 +95,33 @@ def bpeatt(capsys):
         return capsys.readouterr().out
 
     return command
+
+
+@pytest.fixture
+def refusal(monkeypatch, capsys):
+    """Runs a command that must fail, and returns its one line."""
+
+    def command(*arguments):
+        monkeypatch.setattr(sys, "argv", ["bpeatt", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        assert stopped.value.code
+        message = stopped.value.code if isinstance(stopped.value.code, str) else capsys.readouterr().err.strip()
+        assert "\n" not in message
+        return message
+
+    return command
+
+
+@pytest.fixture
+def interrupt_at(monkeypatch):
+    """Sends this process Ctrl-C during a chosen step of the next run."""
+    steps = []
+
+    def on_step_begin(self, args, state, control, **kwargs):
+        if steps == [state.global_step + 1]:
+            steps.clear()
+            os.kill(os.getpid(), signal.SIGINT)
+
+    monkeypatch.setattr(CheckpointKeeper, "on_step_begin", on_step_begin, raising=False)
+    return steps.append

@@ -29,10 +29,21 @@ TOY = SHAPE | {
     "beam": 2,
     "bf16": False,
     "use_cpu": True,
-    "segmenter_steps": 4,
-    "segmenter_width": 16,
-    "segmenter_batch_symbols": 256,
 }
+TOY_SEGMENTER = {"segmenter_steps": 4, "segmenter_width": 16, "segmenter_batch_symbols": 256}
+
+
+def toy(**changes):
+    """Toy settings, without those that would have no effect. A change to None leaves a setting out."""
+    has_network = any(str(value).startswith(("dpe", "wdpe", "ssdpe")) for value in changes.values())
+    settings = TOY | (TOY_SEGMENTER if has_network else {})
+    if changes.get("eval_strategy", "steps") != "steps":
+        del settings["eval_steps"]
+    if changes.keys() & {"tokenizer", "init_from", "codes", "merges"}:
+        del settings["vocab_size"]
+    if "init_from" in changes:
+        settings = {name: value for name, value in settings.items() if name not in SHAPE}
+    return {name: value for name, value in (settings | changes).items() if value is not None}
 
 
 def flags(settings):
@@ -50,7 +61,7 @@ def train_arguments(data, out, **settings):
         "en",
         "--output-dir",
         str(out),
-        *flags(TOY | settings),
+        *flags(toy(**settings)),
     ]
 
 

@@ -12,6 +12,11 @@ from urllib.parse import unquote, urlparse
 COMMIT = "a" * 40
 
 
+def on_branch(name, branch):
+    """The key of a branch's files in `repositories`."""
+    return name if branch in (None, "main", COMMIT) else f"{name}@{branch}"
+
+
 class Handler(BaseHTTPRequestHandler):
     def reply(self, body, status=200, **headers):
         content = body if isinstance(body, bytes) else json.dumps(body).encode()
@@ -23,7 +28,7 @@ class Handler(BaseHTTPRequestHandler):
             self.wfile.write(content)
 
     def do_POST(self):
-        body, repositories = self.rfile.read(int(self.headers["Content-Length"])), self.server.repositories
+        body, repositories = self.rfile.read(int(self.headers.get("Content-Length", 0))), self.server.repositories
         if self.path == "/api/repos/create":
             request = json.loads(body)
             name = f"{request.get('organization') or 'me'}/{request['name']}"
@@ -34,28 +39,33 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(
                 {"files": [{"path": file["path"], "uploadMode": "regular", "shouldIgnore": False} for file in files]}
             )
-        elif match := re.match("/api/models/(.+)/commit/", self.path):
-            entries = list(map(json.loads, body.splitlines()))
+        elif match := re.match("/api/models/(.+)/branch/(.+)", self.path):
+            repositories.setdefault(on_branch(*match.groups()), dict(repositories[match[1]]))
+            self.reply({})
+        elif match := re.match("/api/models/(.+)/commit/(.+)", self.path):
+            entries, branch = list(map(json.loads, body.splitlines())), repositories[on_branch(*match.groups())]
+            self.server.messages.append(entries[0]["value"]["summary"])
             for entry in entries:
                 if entry["key"] == "deletedFile":
-                    del repositories[match[1]][entry["value"]["path"]]
+                    del branch[entry["value"]["path"]]
             files = [entry["value"] for entry in entries if entry["key"] == "file"]
-            repositories[match[1]] |= {file["path"]: base64.b64decode(file["content"]) for file in files}
+            branch |= {file["path"]: base64.b64decode(file["content"]) for file in files}
             self.reply({"commitUrl": f"{self.server.url}/{match[1]}/commit/{COMMIT}", "commitOid": COMMIT})
         else:
             self.reply({})
 
     def do_GET(self):
         match = re.fullmatch(
-            "(/api/models)?/([^/]+/[^/]+)(?:/(resolve|tree|revision)/[^/]+/?(.*))?", unquote(urlparse(self.path).path)
+            "(/api/models)?/([^/]+/[^/]+)(?:/(resolve|tree|revision)/(?P<branch>[^/]+)/?(.*))?",
+            unquote(urlparse(self.path).path),
         )
-        files = self.server.repositories.get(match[2]) if match else None
+        files = self.server.repositories.get(on_branch(match[2], match["branch"])) if match else None
         if files is None:
             self.reply({}, 404, X_Error_Code="RepoNotFound")
-        elif match[4] and match[4] not in files:
+        elif match[5] and match[5] not in files:
             self.reply({}, 404, X_Error_Code="EntryNotFound")
         elif match[3] == "resolve":
-            self.reply(files[match[4]], ETag=f'"{hashlib.sha1(files[match[4]]).hexdigest()}"')
+            self.reply(files[match[5]], ETag=f'"{hashlib.sha1(files[match[5]]).hexdigest()}"')
         elif match[3] == "tree":
             self.reply(
                 [{"type": "file", "path": name, "size": len(content), "oid": COMMIT} for name, content in files.items()]
@@ -72,7 +82,7 @@ class Handler(BaseHTTPRequestHandler):
 @contextmanager
 def serve():
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.repositories, server.url = {}, f"http://127.0.0.1:{server.server_port}"
+        server.repositories, server.messages, server.url = {}, [], f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield server

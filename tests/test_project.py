@@ -1,32 +1,62 @@
 """The package as a whole: its layout, its installation and its notebooks."""
 
 import ast
-import graphlib
 import os
+import re
 import shutil
 import sys
-from collections import defaultdict
+from importlib import metadata
 
 import pytest
 from helpers import ROOT, succeed, train_arguments
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+import hf_bpeatt
 
 PACKAGE = ROOT / "hf_bpeatt"
 
 
-def imports_between_parts():
-    found = defaultdict(set)
-    for path in PACKAGE.glob("*/*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.level == 2 and node.module:
-                found[path.parent.name].add(node.module.split(".")[0])
-    return found
+def imports_of(path):
+    """Each import in a file, as the parts of its absolute name."""
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            package = path.relative_to(ROOT).parts[: -node.level] if node.level else ()
+            yield [*package, *filter(None, (node.module or "").split("."))]
 
 
-def test_the_parts_import_in_one_direction():
-    imports = imports_between_parts()
-    assert not imports["segmentation"] and not imports["modeling"]
-    assert "cli" not in set().union(*imports.values())
-    assert list(graphlib.TopologicalSorter(imports).static_order())[-1] == "cli"
+def test_a_part_imports_only_from_those_that_the_docs_list_before_it():
+    parts = re.findall(r"^\| `(\w+)/` \|", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)
+    assert sorted(parts) == sorted(path.parent.name for path in PACKAGE.glob("*/__init__.py"))
+    for number, part in enumerate(parts):
+        names = (name for path in (PACKAGE / part).rglob("*.py") for name in imports_of(path))
+        imported = {name[1] for name in names if name[0] == "hf_bpeatt" and len(name) > 1} - {part}
+        assert not imported & set(parts[number:]), part
+        assert not (imported and part in ("segmentation", "modeling"))
+
+
+def test_only_its_own_folder_and_the_registry_know_a_family():
+    for path in PACKAGE.rglob("*.py"):
+        if "families" not in path.relative_to(PACKAGE).parts:
+            assert not [
+                name for name in imports_of(path) if name[1:3] in (["families", "native"], ["families", "sgmr"])
+            ]
+            assert "model_type" not in path.read_text() or path.parent.name == "modeling"
+
+
+def test_every_imported_package_is_declared():
+    declared = {canonicalize_name(Requirement(need).name) for need in metadata.requires("hf-bpeatt")}
+    imported = {name[0] for path in PACKAGE.rglob("*.py") for name in imports_of(path)}
+    for module in imported - sys.stdlib_module_names - {"hf_bpeatt"}:
+        assert declared & set(map(canonicalize_name, metadata.packages_distributions()[module])), module
+
+
+@pytest.mark.parametrize("name", [*hf_bpeatt.__all__, *hf_bpeatt._LAZY_NAMES])
+def test_what_users_call_explains_itself(name):
+    text = getattr(hf_bpeatt, name).__doc__
+    assert "Args:" in text and "Example:" in text
 
 
 def test_the_files_that_a_checkpoint_carries_have_distinct_names():

@@ -4,14 +4,15 @@ bpeatt compare --data corpus/ --src en --tgt de --methods bpe,bpeatt,wdpe-mass -
 
 from pathlib import Path
 
-from ..comparison.report import REPORT, write_report
+from ..comparison.report import REPORT, protect_report, write_report
 from ..comparison.results import Trained, collect_results
 from ..comparison.systems import parse_systems, train_systems
 from ..comparison.tables import as_markdown
-from ..runs import plan_run
-from ..training.settings import Settings
+from ..config.settings import SECTIONS
+from ..runs.planning import Job
+from ..storage import locked
 from .options import Parser
-from .training_options import add_budget_options, add_data_options, inputs_of, parse
+from .training_options import add_data_options, add_settings, inputs_of, parse
 
 
 def main(parser: Parser, arguments: list[str]) -> None:
@@ -20,13 +21,13 @@ def main(parser: Parser, arguments: list[str]) -> None:
         "--methods", metavar="M,M,...", help="the first is the baseline; M:NAME=VALUE changes a setting"
     )
     parser.add_argument("--seeds", type=int, default=1, metavar="N", help="runs of each method (1)")
-    add_budget_options(parser)
     parser.add_argument("--vary", metavar="NAME=A,B,...", help="train each method with each value of a setting")
     parser.add_argument("--jobs", type=int, default=1, metavar="N", help="runs at a time (1)")
     parser.add_argument(
         "--significance", choices=["bootstrap", "sign"], default="bootstrap", help="the test behind the marks"
     )
-    options, given = parse(parser, arguments, hidden=("word-counts", "codes"))
+    add_settings(parser, SECTIONS, left_out=["method", "push_to_hub"])
+    options, given = parse(parser, arguments)
     if not options.methods:
         parser.error("--methods is required")
     if min(options.seeds, options.jobs) < 1:
@@ -41,12 +42,13 @@ def main(parser: Parser, arguments: list[str]) -> None:
         sweep = {"setting": setting, "values": values.split(","), "systems": varied}
         names = [name for group in varied.values() for name in group]
     inputs, root = inputs_of(parser, options), Path(options.output_dir)
-    first_seed = given.pop("seed", 1)
+    first_seed = given.get("seed", 1)
     systems, seeds = parse_systems(names, inputs, given), range(first_seed, first_seed + options.seeds)
-    corpus = plan_run(inputs, Settings.resolve(systems[0].settings), root).corpus
-
-    train_systems(systems, seeds, root, options.jobs, options.overwrite)
-    trained = {system.name: Trained([system.folder(root, seed) for seed in seeds]) for system in systems}
-    results = collect_results(trained, corpus, inputs.tgt, options.significance) | {"sweep": sweep}
-    write_report(results, root)
+    with locked(root):
+        protect_report(root)
+        corpus = Job.of(systems[0].inputs, systems[0].settings).corpus
+        train_systems(systems, seeds, root, options.jobs, options.overwrite)
+        trained = {system.name: Trained([system.folder(root, seed) for seed in seeds]) for system in systems}
+        results = collect_results(trained, corpus, inputs.tgt, options.significance) | {"sweep": sweep}
+        write_report(results, root)
     print(f"\n{as_markdown(results)}\nThe report is {root / REPORT}")

@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NoReturn
 
 from ..files import open_output, read_line_blocks
@@ -15,13 +16,14 @@ _LINES_PER_BLOCK = 10_000
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, prog: str, **options: Any) -> None:
-        super().__init__(prog, allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **options)
+        formatter = partial(argparse.RawDescriptionHelpFormatter, max_help_position=34)
+        super().__init__(prog, allow_abbrev=False, formatter_class=formatter, **options)
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {message}; see `{self.prog} --help`\n")
 
 
-def add_encoding(parser: Any) -> None:
+def add_encoding(parser: argparse._ActionsContainer) -> None:
     parser.add_argument(
         "--encoding", default="utf-8", metavar="NAME", help="of files without a byte-order mark (utf-8)"
     )

@@ -8,12 +8,12 @@ from itertools import islice, pairwise
 
 import numpy as np
 
+from ..families.loading import load_tokenizer
 from ..files import read_lines
 from ..segmentation.joiners import piece_texts, with_joiners
 from ..segmentation.mgs import split_group
 from ..segmentation.seeds import mix
 from ..segmentation.tokenization_bpeatt import BpeattTokenizer
-from ..translation.loading import load_tokenizer
 from .options import Parser, add_filter_options, filter_lines, tokenizer_changes
 
 _LINES_PER_CALL = 2000

@@ -3,46 +3,43 @@
 bpeatt train --data corpus/ --src en --tgt de --minutes 5 --output-dir model"""
 
 import shlex
-from typing import Any
+from pathlib import Path
 
+from datasets import DatasetDict
+
+from ..config.settings import SECTIONS
 from ..data.corpus import held_out_tests
 from ..data.splits import VALIDATION
 from ..files import read_lines
-from ..runs import plan_run
-from ..training.processes import is_main_process
-from ..training.run import Run
-from ..training.settings import Settings
+from ..publishing.record import Record
+from ..runs.output_folder import translations_file
+from ..runs.processes import is_main_process
+from ..runs.run import run
 from .options import Parser
-from .training_options import add_budget_options, add_data_options, add_method_option, inputs_of, parse, setting
+from .training_options import add_data_options, add_settings, add_start_options, inputs_of, parse
 
 _EXAMPLES_SHOWN = 3
 
 
 def main(parser: Parser, arguments: list[str]) -> None:
-    add_data_options(parser)
-    add_method_option(parser)
-    add_budget_options(parser)
-    parser.add_argument("--seed", **setting(metavar="N"), help="default: 42")
-    parser.add_argument("--tokenizer", metavar="DIR", help="reuse a tokenizer from `bpeatt learn` or another model")
-    parser.add_argument("--init-from", metavar="MODEL", help="fine-tune this model")
-    parser.add_argument("--push-to-hub", **setting(nargs="?", const=True), help="upload the result as --hub-model-id")
-    options, given = parse(parser, arguments, hidden=("word-counts", "codes", "target-segmentation"))
-    run = plan_run(inputs_of(parser, options), Settings.resolve(given), options.output_dir, options.overwrite)
-    record = run.execute()
-    if is_main_process():
-        _print_summary(run, record)
+    data = add_data_options(parser)
+    data.add_argument("--target-segmentation", metavar="FILE", help="@@ text that says how to cut the targets")
+    add_start_options(parser).add_argument("--init-from", metavar="MODEL", help="fine-tune this model")
+    add_settings(parser, SECTIONS)
+    options, given = parse(parser, arguments)
+    record, job = run(inputs_of(parser, options), given, options.output_dir, options.overwrite)
+    if job and is_main_process():
+        _print_summary(Path(options.output_dir), job.corpus, record)
 
 
-def _print_summary(run: Run, record: dict[str, Any]) -> None:
-    shown = [*held_out_tests(run.corpus), VALIDATION][0]
-    translations = read_lines(run.folder.translations(shown))
-    for pair, translation in zip(
-        run.corpus[shown].take(min(_EXAMPLES_SHOWN, len(run.corpus[shown]))), translations, strict=False
-    ):
+def _print_summary(folder: Path, corpus: DatasetDict, record: Record) -> None:
+    shown = [*held_out_tests(corpus), VALIDATION][0]
+    pairs = corpus[shown].take(min(_EXAMPLES_SHOWN, len(corpus[shown])))
+    for pair, translation in zip(pairs, read_lines(folder / translations_file(shown)), strict=False):
         print(f"\n  source     {pair['source']}\n  model      {translation}\n  reference  {pair['target']}")
     print()
-    for name in [VALIDATION, *held_out_tests(run.corpus)]:
+    for name in [VALIDATION, *held_out_tests(corpus)]:
         scores = record["scores"][name]
         print(f"{name}: BLEU {scores['bleu']:.2f}, chrF {scores['chrf']:.2f}")
     print(f"({record['scores'][shown]['bleu_signature']}, beam {record['settings']['beam']})")
-    print(f"\nNext: bpeatt translate {shlex.quote(str(run.folder.path))} -i FILE")
+    print(f"\nNext: bpeatt translate {shlex.quote(str(folder))} -i FILE")

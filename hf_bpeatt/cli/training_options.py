@@ -1,89 +1,106 @@
-"""The options that `train`, `learn` and `compare` share. Any setting is an option, but --help shows only a few."""
+"""The options that `train`, `learn` and `compare` share. Every setting is an option too."""
 
 import argparse
 import sys
+from collections.abc import Collection
 from dataclasses import fields
-from typing import Any
 
-from ..modeling.configuration_bpeatt import BpeattConfig
-from ..training.inputs import Inputs
-from ..training.methods import DEFAULT_METHOD, METHODS
-from ..training.presets import PRESETS
-from ..training.settings import ALTERNATIVES, GROUPS, MODEL_SETTINGS, checked, read_config
+from ..config.arguments import UNUSED, BpeattTrainingArguments
+from ..config.inputs import Inputs
+from ..config.methods import METHODS
+from ..config.plan import Settings
+from ..config.presets import PRESETS
+from ..config.settings import SECTIONS, Setting, all_settings, checked, overridden, read_config
 from .options import Parser, add_encoding
 
-MORE_SETTINGS = "Any other setting works as --its-name VALUE or in the --config file; --list-settings shows them all."
-_NOT_SHOWN = argparse.SUPPRESS
+_MORE = """\
+A value in brackets is the default, unless the preset or the method has its own.
+The fields of Seq2SeqTrainingArguments are settings too; --list-settings shows them."""
+# The stock settings that most runs need.
+_STOCK_HELP = {
+    "num_train_epochs": "the budget in epochs; also --epochs",
+    "max_steps": "the budget in updates",
+    "learning_rate": "its peak",
+    "seed": "of the weights, the batches and the draws",
+    "push_to_hub": "upload the result as --hub-model-id",
+}
+_CHOICES = {"method": METHODS, "preset": PRESETS}
 
 
-def add_data_options(parser: Parser) -> None:
+def add_data_options(parser: Parser) -> argparse._ArgumentGroup:
+    parser.add_argument("--output-dir", metavar="OUT", help="the folder to write")
+    parser.add_argument("--overwrite", action="store_true", help="replace the model that OUT holds")
+    parser.add_argument("--config", metavar="FILE", help="a YAML file of options and settings")
+    parser.add_argument("--list-settings", action="store_true", help="list every setting, with transformers' own")
     data = parser.add_argument_group("data")
     data.add_argument("--data", help="a folder (train.en, train.de, dev.*, test.*), a table, a corpus name or a Hub id")
     data.add_argument("--src", metavar="LANG", help="source language, such as en")
     data.add_argument("--tgt", metavar="LANG", help="target language")
-    data.add_argument(
-        "--train",
-        nargs="+",
-        default=[],
-        action="extend",
-        metavar="FILE",
-        help="one table or two files; also --dev, --test",
-    )
-    data.add_argument("--dev", nargs="+", default=[], action="extend", help=_NOT_SHOWN)
-    data.add_argument("--test", nargs="+", default=[], action="append", help=_NOT_SHOWN)
-    data.add_argument(
-        "--text",
-        nargs="+",
-        default=[],
-        action="extend",
-        metavar="FILE",
-        help="monolingual text to learn a segmenter from",
-    )
-    data.add_argument("--pretokenized", **setting(nargs="?", const=True), help="split words at spaces only")
+    for name, action, text in [
+        ("train", "extend", "training pairs: one table, or two aligned files"),
+        ("dev", "extend", "validation pairs, likewise"),
+        ("test", "append", "a test set, likewise; repeat it for several"),
+        ("text", "extend", "monolingual text for a segmenter to learn from"),
+    ]:
+        data.add_argument(f"--{name}", nargs="+", default=[], action=action, metavar="FILE", help=text)
+    data.add_argument("--word-counts", metavar="FILE", help="a word and its count on each line, for a segmenter")
+    data.add_argument("--codes", metavar="FILE", help="import the merges of subword-nmt or fastBPE")
     add_encoding(data)
-    parser.add_argument("--output-dir", metavar="OUT", help="the folder to write")
-    parser.add_argument("--overwrite", action="store_true", help="replace what OUT holds")
-    parser.add_argument("--vocab-size", **setting(metavar="N"), help="pieces to learn; or give --merges N")
-    parser.add_argument("--config", metavar="FILE", help="a YAML file of options and settings")
-    parser.add_argument("--list-settings", action="store_true", help=_NOT_SHOWN)
-    parser.epilog = MORE_SETTINGS
+    return data
 
 
-def add_method_option(parser: Parser) -> None:
-    parser.add_argument("--method", **setting(metavar="M"), help=f"{', '.join(METHODS)} (default: {DEFAULT_METHOD})")
+def add_start_options(parser: Parser) -> argparse._ArgumentGroup:
+    start = parser.add_argument_group("starting from earlier work")
+    start.add_argument("--tokenizer", metavar="DIR", help="reuse this tokenizer's vocabulary, method and segmenters")
+    return start
 
 
-def add_budget_options(parser: Parser) -> None:
-    parser.add_argument(
-        "--preset",
-        **setting(metavar="P"),
-        help=f"{', '.join(PRESETS)} (default: tiny or small, by corpus and budget; iwslt on a GPU)",
-    )
-    parser.add_argument(
-        "--minutes", **setting(metavar="N"), help="train this long; or give --epochs N or --max-steps N"
-    )
+def add_settings(parser: Parser, sections: Collection[type], left_out: Collection[str] = ()) -> None:
+    """Have --help explain these sections. `parse` takes any setting, shown or not."""
+    parser.usage, parser.epilog = "%(prog)s --output-dir OUT [OPTION...]", _MORE
+    groups = {section: parser.add_argument_group(SECTIONS[section]) for section in sections}
+    for name, setting in all_settings().items():
+        if setting.section in groups and name not in left_out and (text := _explanation(name, setting)):
+            shape: Settings = {"nargs": "?", "const": True} if setting.kind in (bool, bool | None) else {}
+            groups[setting.section].add_argument(
+                _flag(name), action=_Setting, default=argparse.SUPPRESS, metavar=_metavar(setting), help=text, **shape
+            )
 
 
-def setting(**options: Any) -> dict[str, Any]:
-    """Declares an option only so that --help shows it; its value goes among the settings."""
-    return {"action": _Setting, "default": argparse.SUPPRESS, "metavar": "yes|no", **options}
+def _explanation(name: str, setting: Setting) -> str | None:
+    if setting.help is None:
+        return _STOCK_HELP.get(name)
+    choices = f": {', '.join(_CHOICES[name])}" if name in _CHOICES else ""
+    has_default = setting.default is not None and "by default" not in setting.help
+    return setting.help + choices + (f" [{_as_text(setting.default)}]" if has_default else "")
+
+
+def _metavar(setting: Setting) -> str:
+    kinds = {bool: "yes|no", int: "N", float: "X"}
+    return next((text for kind, text in kinds.items() if setting.kind in (kind, kind | None)), "NAME")
+
+
+def _as_text(value: object) -> str:
+    return ("no", "yes")[value] if isinstance(value, bool) else "" if value is None else str(value)
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 class _Setting(argparse.Action):
-    def __call__(self, parser: Any, namespace: argparse.Namespace, value: Any, name: str | None = None) -> None:
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, value: object, name: str | None = None
+    ) -> None:
         vars(namespace).setdefault("settings", {})[self.dest] = value
 
 
-def parse(
-    parser: Parser, arguments: list[str], hidden: tuple[str, ...] = ()
-) -> tuple[argparse.Namespace, dict[str, Any]]:
+def parse(parser: Parser, arguments: list[str]) -> tuple[argparse.Namespace, Settings]:
     """The command's own options, and the settings. The command line overrides the config file."""
-    for name in hidden:
-        parser.add_argument(f"--{name}", help=_NOT_SHOWN)
     arguments = [_with_dashes(argument) for argument in arguments]
     options, extra = parser.parse_known_args(arguments)
     if options.list_settings:
-        _print_settings()
+        _print_settings(parser)
         sys.exit()
     from_file = {}
     if options.config:
@@ -96,16 +113,14 @@ def parse(
         own = {name: value for name, value in own.items() if name not in typed}
         options, _ = parser.parse_known_args([*_as_arguments(own), *arguments])
     given = checked(vars(options).pop("settings", {}) | _as_settings(extra, parser))
-    for alternatives in ALTERNATIVES:
-        if alternatives & given.keys():
-            from_file = {name: value for name, value in from_file.items() if name not in alternatives}
     if not options.output_dir:
         parser.error("--output-dir is required")
-    return options, from_file | given
+    return options, overridden(from_file, given)
 
 
-def inputs_of(parser: Parser, options: argparse.Namespace) -> Inputs:
-    if not (options.data or options.train) or not options.src or not options.tgt:
+def inputs_of(parser: Parser, options: argparse.Namespace, needs_pairs: bool = True) -> Inputs:
+    of_pairs = [options.data or options.train, options.src, options.tgt]
+    if not all(of_pairs) and (needs_pairs or of_pairs[0] or options.dev or options.test):
         parser.error("--data (or --train), --src and --tgt are required")
     others = {item.name: getattr(options, item.name) for item in fields(Inputs) if hasattr(options, item.name)}
     return Inputs(train_files=options.train, dev_files=options.dev, test_files=options.test, **others)
@@ -117,10 +132,10 @@ def _with_dashes(argument: str) -> str:
     return name.replace("_", "-") + equals + value if name.startswith("--") else argument
 
 
-def _as_arguments(options: dict[str, Any]) -> list[str]:
+def _as_arguments(options: Settings) -> list[str]:
     arguments = []
     for name, value in options.items():
-        flag = "--" + name.replace("_", "-")
+        flag = _flag(name)
         if value is False and name in ("src", "tgt"):
             value = "no"  # Norwegian, which YAML reads as false.
         if isinstance(value, bool):
@@ -134,8 +149,8 @@ def _as_arguments(options: dict[str, Any]) -> list[str]:
     return arguments
 
 
-def _as_settings(arguments: list[str], parser: Parser) -> dict[str, Any]:
-    settings: dict[str, Any] = {}
+def _as_settings(arguments: list[str], parser: Parser) -> dict[str, str | bool]:
+    settings: dict[str, str | bool] = {}
     name = None
     for argument in arguments:
         if argument.startswith("--"):
@@ -148,11 +163,9 @@ def _as_settings(arguments: list[str], parser: Parser) -> dict[str, Any]:
     return settings
 
 
-def _print_settings() -> None:
-    print("Defaults before the preset and the method apply.\n\nModel")
-    for name in MODEL_SETTINGS:
-        print(f"  --{name.replace('_', '-')} {getattr(BpeattConfig, name)}")
-    for group in GROUPS:
-        print(f"\n{group.__name__}")
-        for item in fields(group):
-            print(f"  --{item.name.replace('_', '-')} {item.default if hasattr(group, item.name) else ''}")
+def _print_settings(parser: Parser) -> None:
+    print(parser.format_help())
+    print("transformers' own, which its documentation of Seq2SeqTrainingArguments explains:")
+    for name, setting in all_settings().items():
+        if setting.section is BpeattTrainingArguments and setting.help is None and name not in UNUSED:
+            print(f"  {_flag(name)} {_as_text(setting.default)}".rstrip())

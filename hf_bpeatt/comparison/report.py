@@ -1,6 +1,7 @@
 """Writes a comparison's files: JSON, tables, charts, and one HTML page that needs nothing else."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -8,32 +9,36 @@ import jinja2
 from matplotlib.figure import Figure
 
 from ..evaluation import plots
-from ..files import open_output
+from ..runs.ledger import Ledger
 from .tables import as_latex, as_markdown, caption, score_table
 
 REPORT = "report.html"
+_FILES = ("results.json", "results.md", "results.tex", REPORT)
+_CHART = re.compile("learning|time|sweep|.*-split-words|.*-word-f1")
+
+
+def protect_report(folder: Path) -> None:
+    """Refuse, before any training, to replace the user's own files."""
+    ledger = Ledger(folder)
+    names = [*_FILES, *(f"charts/{path.name}" for path in folder.glob("charts/*.svg") if _CHART.fullmatch(path.stem))]
+    if not ledger.path.exists() and (folder / REPORT).exists() and any(folder.glob("runs/*/seed-*/run.json")):
+        ledger.adopt(names)  # Format 3 kept no ledger.
+    ledger.check(names)
 
 
 def write_report(results: dict[str, Any], folder: Path) -> None:
-    charts = _charts(results)
+    charts = {name: plots.as_svg(figure) for name, figure in _charts(results).items()}
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     page = environment.get_template("report.html.jinja").render(
         results=results,
         table=score_table(results),
         caption=caption(results),
-        charts={name: plots.as_svg(figure) for name, figure in charts.items()},
+        charts=charts,
     )
-    files = {
-        "results.json": json.dumps(results, indent=1, ensure_ascii=False),
-        "results.md": as_markdown(results),
-        "results.tex": as_latex(results),
-        REPORT: page,
-    }
+    contents = [json.dumps(results, indent=1, ensure_ascii=False), as_markdown(results), as_latex(results), page]
+    files = dict(zip(_FILES, contents, strict=True)) | {f"charts/{name}.svg": svg for name, svg in charts.items()}
     for name, content in files.items():
-        with open_output(folder / name) as file:
-            file.write(content)
-    for name, figure in charts.items():
-        plots.save(figure, folder / "charts" / f"{name}.svg")
+        Ledger(folder).write(name, content)
 
 
 def _charts(results: dict[str, Any]) -> dict[str, Figure]:

@@ -17,12 +17,14 @@ from ..evaluation.rare_words import by_split_share, split_counts, word_f1_by_fre
 from ..evaluation.scores import Scorer
 from ..evaluation.segmentations import segmented_words
 from ..evaluation.significance import score_systems
+from ..families.loading import load_tokenizer
 from ..files import read_lines
 from ..progress import progress_bar
+from ..publishing.record import Record
+from ..runs.output_folder import OutputFolder, translations_file
 from ..segmentation.joiners import with_joiners
+from ..segmentation.scheme import Side
 from ..segmentation.tokenization_bpeatt import BpeattTokenizer
-from ..training.output_folder import OutputFolder
-from ..translation.loading import load_tokenizer
 
 FORMAT_VERSION = 1
 _EXAMPLES = 8
@@ -34,11 +36,11 @@ class Trained:
 
     folders: list[Path]
 
-    def records(self) -> list[dict[str, Any]]:
-        return [OutputFolder(folder).saved_record() for folder in self.folders]
+    def records(self) -> list[Record]:
+        return [record for folder in self.folders if (record := OutputFolder(folder).record())]
 
     def translations(self, test: str) -> list[list[str]]:
-        return [list(read_lines(OutputFolder(folder).translations(test))) for folder in self.folders]
+        return [list(read_lines(folder / translations_file(test))) for folder in self.folders]
 
     def tokenizer(self) -> BpeattTokenizer:
         tokenizer = load_tokenizer(self.folders[0])
@@ -89,8 +91,8 @@ def collect_results(systems: Mapping[str, Trained], corpus: DatasetDict, languag
     }
 
 
-def _training_summary(records: list[dict[str, Any]]) -> dict[str, Any]:
-    def curve(record: dict[str, Any]) -> list[dict[str, float]]:
+def _training_summary(records: list[Record]) -> dict[str, Any]:
+    def curve(record: Record) -> list[dict[str, float]]:
         validations = [entry for entry in record["history"] if "eval_bleu" in entry]
         return [{"step": entry["step"], "epoch": entry["epoch"], "bleu": entry["eval_bleu"]} for entry in validations]
 
@@ -167,7 +169,7 @@ def _examples(
     ]
 
 
-def _as_in_table_5(tokenizer: BpeattTokenizer, lines: list[str], side: Any, sources: list[str] | None) -> list[str]:
+def _as_in_table_5(tokenizer: BpeattTokenizer, lines: list[str], side: Side, sources: list[str] | None) -> list[str]:
     """`sand@@ box [s@@ and@@ box]`: each word's pieces, then its candidates in brackets."""
 
     def show(word: list[tuple[str, ...]]) -> str:

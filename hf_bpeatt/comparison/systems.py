@@ -1,38 +1,41 @@
 """The systems of a comparison, and training each of them with each seed."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any
 
+from ..config.effects import refuse
+from ..config.inputs import Inputs
+from ..config.plan import Settings
+from ..config.settings import checked, overridden
 from ..progress import log
-from ..runs import plan_run
-from ..training.inputs import Inputs
-from ..training.settings import Settings, checked
+from ..runs.planning import Draft, check_for_training
+from ..runs.run import run
 from .jobs import run_jobs
 
 # These decide the data or the scoring.
 _SAME_FOR_ALL = {"lowercase", "pretokenized", "max_words", "max_ratio", "bleu_tokenizer", "seed", "method"}
+_FILES = ("text", "word_counts", "target_segmentation")
 
 
 @dataclass(frozen=True, eq=False)
 class System:
     name: str
     inputs: Inputs
-    settings: dict[str, Any]
+    settings: Settings
 
     def folder(self, root: Path, seed: int) -> Path:
         return root / "runs" / re.sub(r"[^\w=.-]+", "_", self.name) / f"seed-{seed}"
 
 
-def parse_systems(names: Sequence[str], inputs: Inputs, shared: Mapping[str, Any]) -> list[System]:
+def parse_systems(names: Sequence[str], inputs: Inputs, shared: Settings) -> list[System]:
     """A name is a method, then any settings of its own: `bpeatt:num_candidates=2:candidate=characters`."""
     if repeated := {name for name in names if names.count(name) > 1}:
         raise ValueError(f"{min(repeated)} is listed twice")
-    systems = []
+    systems, idle, used = [], {}, set()
     for name in names:
         method, *changes = name.split(":")
         own = dict(
@@ -42,10 +45,31 @@ def parse_systems(names: Sequence[str], inputs: Inputs, shared: Mapping[str, Any
         own = checked(own, f"{name}: ")
         if unfair := own.keys() & _SAME_FOR_ALL:
             raise ValueError(f"{name}: every system must have the same {min(unfair)}; give it as an option of its own")
-        settings = {**shared, "method": method, **own}
-        Settings.resolve(settings)  # Refuse a bad system before any is trained.
-        systems.append(System(name, replace(inputs, **files), settings))
+        system = System(name, replace(inputs, **files), overridden(shared, {"method": method, **own}))
+        system, dropped = _without_idle_settings(system)
+        systems.append(system)
+        # A shared setting needs one system that uses it, and a system's own needs one of the same method.
+        for setting in {*system.settings, *dropped, *(key for key in _FILES if getattr(system.inputs, key))}:
+            key = setting, method if setting in own else ""
+            if setting in dropped:
+                idle[key] = dropped[setting]
+            else:
+                used.add(key)
+    refuse({setting: reason for (setting, owner), reason in idle.items() if (setting, owner) not in used})
+    if len({system.folder(Path(), 0) for system in systems}) < len(systems):
+        raise ValueError("two systems' names differ only in punctuation, so they would share a folder")
     return systems
+
+
+def _without_idle_settings(system: System) -> tuple[System, dict[str, str]]:
+    """The system with only the settings that it uses, checked, and why it does not use the others."""
+    dropped: dict[str, str] = {}
+    while idle := (draft := Draft.of(system.inputs, system.settings)).idle_settings():
+        dropped |= idle
+        inputs = replace(system.inputs, **{name: getattr(Inputs, name) for name in idle if name in _FILES})
+        system = System(system.name, inputs, {key: value for key, value in system.settings.items() if key not in idle})
+    check_for_training(draft)
+    return system, dropped
 
 
 def train_systems(systems: Sequence[System], seeds: Sequence[int], root: Path, jobs: int, overwrite: bool) -> None:
@@ -66,6 +90,5 @@ def train_systems(systems: Sequence[System], seeds: Sequence[int], root: Path, j
 
 
 def _train(system: System, seed: int, root: Path, overwrite: bool) -> float:
-    settings = Settings.resolve(system.settings | {"seed": seed})
-    record = plan_run(system.inputs, settings, system.folder(root, seed), overwrite).execute()
+    record, _ = run(system.inputs, {**system.settings, "seed": seed}, system.folder(root, seed), overwrite)
     return record["scores"]["validation"]["bleu"]

@@ -1,6 +1,7 @@
 """Memory-mapped Arrow tables, kept in the `datasets` cache under a hash of what they were made from."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -21,11 +22,12 @@ def cached(key: object, schema: pa.Schema, make: Callable[[], Iterable[pa.Table]
     """The rows that `make` yields; it runs only for a `key` whose `repr` is new."""
     name = xxhash.xxh3_128_hexdigest(f"{_code_digest()}{key!r}".encode())
     path = Path(datasets.config.HF_DATASETS_CACHE, "bpeatt", f"{name}.arrow")
-    if not path.exists():
-        # Windows cannot rename an open file, and a writer made from a path never closes its own.
-        with staged(path) as draft, draft.open("wb") as file, pa.ipc.new_stream(file, schema) as writer:
-            for table in make():
-                writer.write_table(table)
+    with suppress(OSError, pa.ArrowInvalid):  # A damaged table is made again, like a missing one.
+        return Dataset.from_file(str(path))
+    # Windows cannot rename an open file, and a writer made from a path never closes its own.
+    with staged(path) as draft, draft.open("wb") as file, pa.ipc.new_stream(file, schema) as writer:
+        for table in make():
+            writer.write_table(table)
     return Dataset.from_file(str(path))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 import pyarrow as pa
@@ -17,8 +18,8 @@ _LENGTHS = pa.schema({f"{side}_{unit}": pa.int32() for side in PAIRS.names for u
 
 @dataclass(frozen=True)
 class Cleaning:
-    max_words: int = 250
-    max_ratio: float = 9.0
+    max_words: Annotated[int, "drop a training pair with more words than this on either side"] = 250
+    max_ratio: Annotated[float, "drop one whose longer side has more than this times the other's words"] = 9.0
 
 
 def clean(pairs: Dataset, limits: Cleaning, pretokenized: bool = False) -> tuple[Dataset, dict[str, int]]:

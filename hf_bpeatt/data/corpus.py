@@ -37,11 +37,24 @@ def load_corpus(
     encoding: str = "utf-8",
     lowercase: bool = False,
 ) -> DatasetDict:
-    """Read a corpus into the splits `train`, `validation` and any test sets, with the columns `source` and `target`.
+    """Read a parallel corpus as raw text.
 
-    `data` is a folder, a table, a corpus name, a Hub dataset id or a dataset. `train`, `dev` and each of `tests`
-    name one table or two aligned files; they replace or add to what `data` holds. `train` and `dev` may name
-    several such, which are joined.
+    Args:
+        data: A folder, a table, a corpus name, a Hub dataset id, a `Dataset` or a `DatasetDict`.
+        src: The source language, such as "en".
+        tgt: The target language.
+        train: Tables, or pairs of aligned files, that are joined and replace the training split of `data`.
+        dev: Likewise for the validation split.
+        tests: Further test sets, each one table or two aligned files.
+        encoding: Of files without a byte-order mark.
+        lowercase: Lower-case all text.
+
+    Returns:
+        The split `train`, and `validation` and test sets if there are any, with the columns `source` and `target`.
+
+    Example:
+        >>> load_corpus("demo", "de", "en")["train"].column_names
+        ['source', 'target']
     """
     if src.lower() == tgt.lower():
         raise ValueError(f"--src and --tgt are both {src}; give the two sides different names")

@@ -6,10 +6,10 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from ..families.loading import load_model, load_tokenizer
 from ..progress import progress_bar
 from ..segmentation.scheme import Side
 from ..segmentation.words import split_words
-from ..translation.loading import load_model, load_tokenizer
 from ..translation.translator import Translator
 from . import plots
 from .attention import fusion_attention

@@ -1,16 +1,15 @@
 """What Dynamic Self-Attention does with one word."""
 
-from typing import Any
-
 import numpy as np
 import torch
+from transformers import PreTrainedModel
 
 from ..segmentation.mgs import split_group
 from ..segmentation.tokenization_bpeatt import BpeattTokenizer
 
 
 def fusion_attention(
-    model: Any, tokenizer: BpeattTokenizer, word: str, seed: int | None = None
+    model: PreTrainedModel, tokenizer: BpeattTokenizer, word: str, seed: int | None = None
 ) -> tuple[np.ndarray, list[str], list[str]]:
     """The last DSA layer's weights [heads, BPE pieces, all pieces], the BPE pieces, and all pieces."""
     if not model.config.fusion_layers or not tokenizer.scheme.num_candidates:

@@ -6,11 +6,27 @@ from typing import Any
 import evaluate
 from datasets import Features, List, Value
 
-from .scores import Scorer
+from .scores import Scorer, TextScores
 
 
 class BpeattMetric(evaluate.Metric):
-    """`BpeattMetric().compute(predictions=..., references=..., language="de")`"""
+    """BLEU and chrF by sacrebleu, as an `evaluate.Metric` that needs no network.
+
+    Args:
+        predictions: For `compute`: the translations.
+        references: For each translation one reference, or a list of them.
+        language: The target language, which chooses BLEU's tokenizer.
+        tokenize: sacrebleu's tokenizer, in place of that choice.
+        lowercase: Ignore case.
+
+    Returns:
+        From `compute`: `bleu`, `chrf`, `bleu_signature` and `chrf_signature`.
+
+    Example:
+        >>> lines = ["Ein Hund rennt weg."]
+        >>> BpeattMetric(keep_in_memory=True).compute(predictions=lines, references=lines, language="de")["chrf"]
+        100.0
+    """
 
     def _info(self) -> evaluate.MetricInfo:
         text = Value("string")
@@ -22,7 +38,7 @@ class BpeattMetric(evaluate.Metric):
 
     def _compute(
         self, predictions: Sequence[str], references: Sequence[str | Sequence[str]], **options: Any
-    ) -> dict[str, Any]:
+    ) -> TextScores:
         rows = [[reference] if isinstance(reference, str) else reference for reference in references]
         if len({len(row) for row in rows}) > 1:
             raise ValueError("every prediction needs the same number of references")

@@ -2,13 +2,20 @@
 
 import unicodedata
 from collections.abc import Sequence
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
 
 from ..languages import bleu_tokenizer
 from ..segmentation.scheme import Scheme
+
+
+class TextScores(TypedDict):
+    bleu: float
+    chrf: float
+    bleu_signature: str
+    chrf_signature: str
 
 
 def normalized(lines: Sequence[str]) -> list[str]:
@@ -62,7 +69,7 @@ class Scorer:
         statistics = self.chrf._extract_corpus_statistics(self.checked(hypotheses), None)
         return [self.chrf._compute_score_from_stats(sentence).score for sentence in statistics]
 
-    def __call__(self, hypotheses: Sequence[str]) -> dict[str, Any]:
+    def __call__(self, hypotheses: Sequence[str]) -> TextScores:
         hypotheses = self.checked(hypotheses)
         return {
             "bleu": self.bleu.corpus_score(hypotheses, None).score,

@@ -37,7 +37,7 @@ def paired_bootstrap(scorer: Scorer, outputs: Sequence[Sequence[str]], samples: 
 
 def score_systems(scorer: Scorer, outputs: Sequence[Sequence[str]]) -> list[dict[str, Any]]:
     """Each output's scores. With several outputs, also both tests against the first."""
-    results = [scorer(lines) for lines in outputs]
+    results: list[dict[str, Any]] = [{**scorer(lines)} for lines in outputs]
     if len(outputs) > 1:
         for result, lines, bootstrap in zip(results, outputs, paired_bootstrap(scorer, outputs), strict=True):
             result["bootstrap"] = bootstrap

@@ -35,7 +35,7 @@ class Attention(nn.Module):
             queries, keys, values = self._project(rows, packing, self.q_proj, self.k_proj, self.v_proj)
             if self.rotary:
                 seen = 0 if cache is None else int(cache.get_seq_length(self.layer_index))
-                queries, keys = rotate(queries, keys, seen)
+                queries, keys = rotate(queries, keys, seen, packing.positions)
             if cache is not None:
                 keys, values = cache.update(keys, values, self.layer_index)
         else:
@@ -47,7 +47,8 @@ class Attention(nn.Module):
                 if cache is not None:
                     cache.update(keys, values, self.layer_index)
 
-        mixed, weights = _attend(queries, keys, values, mask, self.dropout if self.training else 0.0, need_weights)
+        dropout = self.dropout if self.training else 0.0
+        mixed, weights = _attend(queries, keys, values, mask, dropout, packing if need_weights else None)
         return self.out_proj(packing.to_rows(mixed.transpose(1, 2).flatten(2))), weights
 
     def _project(self, rows: Tensor, packing: Packing, *projections: nn.Module) -> tuple[Tensor, ...]:
@@ -62,18 +63,19 @@ class Attention(nn.Module):
 
 
 def _attend(
-    queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, dropout: float, need_weights: bool
+    queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, dropout: float, shown: Packing | None
 ) -> tuple[Tensor, Tensor | None]:
+    """With `shown`, the queries' packing, it gives the weights too. They are zero where there is no query."""
     if queries.device.type == "cpu" and torch.is_autocast_enabled("cpu"):
         # On sentence-sized inputs a CPU's bf16 attention is several times slower than its fp32.
         with torch.autocast("cpu", enabled=False):
-            mixed, weights = _attend(queries.float(), keys.float(), values.float(), mask, dropout, need_weights)
+            mixed, weights = _attend(queries.float(), keys.float(), values.float(), mask, dropout, shown)
         return mixed.to(queries.dtype), weights
-    if not need_weights:
+    if shown is None:
         with sdpa_kernel(_WITHOUT_CUDNN) if queries.is_cuda else nullcontext():
             return nn.functional.scaled_dot_product_attention(queries, keys, values, mask, dropout), None
     scores = queries @ keys.mT * queries.shape[-1] ** -0.5
     if mask is not None:
         scores = scores.masked_fill(~mask, torch.finfo(scores.dtype).min)
-    weights = scores.softmax(-1)
+    weights = scores.softmax(-1) if shown.mask is None else scores.softmax(-1) * shown.mask[:, None, :, None]
     return nn.functional.dropout(weights, dropout) @ values, weights

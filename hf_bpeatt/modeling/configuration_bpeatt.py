@@ -1,14 +1,23 @@
 """The model's configuration: Marian's field names, plus fusion and a few variants of the layers."""
 
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from transformers import PreTrainedConfig
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 class BpeattConfig(PreTrainedConfig):
-    """With `fusion_layers=0` its defaults describe a stock Marian model."""
+    """The shape of a model. With `fusion_layers=0` its defaults describe a stock Marian model.
+
+    Args:
+        vocab_size: `len(tokenizer)`.
+        **fields: Marian's, and the ones that `bpeatt train --help` explains under "the model".
+
+    Example:
+        >>> BpeattConfig(vocab_size=1262, d_model=256, rotary_positions=True).hidden_size
+        256
+    """
 
     model_type = "bpeatt"
     keys_to_ignore_at_inference: ClassVar = ["cache", "past_key_values"]
@@ -19,26 +28,25 @@ class BpeattConfig(PreTrainedConfig):
     }
 
     vocab_size: int = 8262
-    d_model: int = 512
-    encoder_layers: int = 6
-    encoder_ffn_dim: int = 2048
-    encoder_attention_heads: int = 8
-    decoder_layers: int = 6
-    decoder_ffn_dim: int = 2048
-    decoder_attention_heads: int = 8
-    activation_function: str = "relu"
-    dropout: float = 0.1
-    attention_dropout: float = 0.0
-    activation_dropout: float = 0.0
+    d_model: Annotated[int, "the width of the embeddings and layers"] = 512
+    encoder_layers: Annotated[int, "layers of the encoder"] = 6
+    encoder_ffn_dim: Annotated[int, "the width of their feed-forward blocks"] = 2048
+    encoder_attention_heads: Annotated[int, "their attention heads"] = 8
+    decoder_layers: Annotated[int, "layers of the decoder"] = 6
+    decoder_ffn_dim: Annotated[int, "the width of their feed-forward blocks"] = 2048
+    decoder_attention_heads: Annotated[int, "their attention heads"] = 8
+    activation_function: Annotated[str, "of the feed-forward blocks, such as relu, gelu or silu"] = "relu"
+    dropout: Annotated[float, "the rate on the embeddings and on each block's output"] = 0.1
+    attention_dropout: Annotated[float, "the rate on attention weights"] = 0.0
+    activation_dropout: Annotated[float, "the rate inside the feed-forward blocks"] = 0.0
     scale_embedding: bool = True
-    normalize_before: bool = False
-    rotary_positions: bool = False  # in self-attention, instead of sinusoids in the embeddings
-    gated_ffn: bool = False
+    normalize_before: Annotated[bool, "normalise before each block instead of after it"] = False
+    rotary_positions: Annotated[bool, "rotary positions in self-attention, instead of added sinusoids"] = False
+    gated_ffn: Annotated[bool, "feed-forward blocks multiply two projections; with silu that is SwiGLU"] = False
     # Positions are computed, so this limits nothing. Stock scripts read it.
     max_position_embeddings: int = 1024
 
-    # Layers of Dynamic Self-Attention. It has the encoder's width and heads.
-    fusion_layers: int = 1
+    fusion_layers: Annotated[int, "layers of Dynamic Self-Attention; by default 1 if there are candidates"] = 1
     open_token_id: int | None = 3
     separator_token_id: int | None = 4
     close_token_id: int | None = 5
@@ -52,6 +60,11 @@ class BpeattConfig(PreTrainedConfig):
     length_ratio: float = 1.0
     source_language: str | None = None
     target_language: str | None = None
+    # Tells whether a tokenizer belongs to these weights.
+    vocabulary_digest: str | None = None
+    # What `bpeatt train` used, so that fine-tuning can go on alike.
+    preset: str | None = None
+    bleu_tokenizer: str | None = None
 
     pad_token_id: int = 0
     eos_token_id: int = 1

@@ -1,7 +1,10 @@
 """The `transformers` model classes."""
 
+import json
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
@@ -9,16 +12,17 @@ from torch import Tensor, nn
 from transformers import DynamicCache, EncoderDecoderCache, GenerationMixin, PreTrainedModel
 from transformers import initialization as init
 from transformers.modeling_outputs import Seq2SeqLMOutput, Seq2SeqModelOutput
-from transformers.utils import can_return_tuple
+from transformers.utils import GENERATION_CONFIG_NAME, cached_file, can_return_tuple
 
 from .configuration_bpeatt import BpeattConfig
 from .loss import IGNORED, projected_cross_entropy
 from .packing import Packing
 from .phrases import Phrases
-from .stacks import BpeattDecoder, BpeattEncoder, BpeattEncoderOutput, States, align_with_input, widen
+from .stacks import BpeattDecoder, BpeattEncoder, BpeattEncoderOutput, States, Wanted
 
 # The supported releases of transformers differ in what they call the cache.
 CACHE = "cache" if "cache" in {item.name for item in fields(Seq2SeqLMOutput)} else "past_key_values"
+_OF_FETCHING = ("cache_dir", "local_files_only", "token", "revision", "subfolder")
 
 
 @dataclass
@@ -54,6 +58,20 @@ class BpeattPreTrainedModel(PreTrainedModel):
             init.zeros_(module.weight)
             init.zeros_(module.pairs)
 
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike | None, *args: Any, **kwargs: Any) -> Any:
+        # transformers takes a damaged generation config for a missing one, and would search with a beam of 1.
+        name = pretrained_model_name_or_path
+        place = {key: kwargs[key] for key in _OF_FETCHING if kwargs.get(key) is not None}
+        if name is not None and (
+            path := cached_file(name, GENERATION_CONFIG_NAME, _raise_exceptions_for_missing_entries=False, **place)
+        ):
+            try:
+                json.loads(Path(path).read_bytes())
+            except ValueError as error:
+                raise ValueError(f"{path} is damaged ({error}); copy or download it again") from None
+        return super().from_pretrained(name, *args, **kwargs)
+
     def save_pretrained(self, *args: Any, **kwargs: Any) -> None:
         # transformers lists only the class that is being saved.
         if self._auto_class is not None:
@@ -65,7 +83,16 @@ class BpeattPreTrainedModel(PreTrainedModel):
 
 
 class BpeattModel(BpeattPreTrainedModel):
-    """The fusion encoder and the decoder, without the output projection."""
+    """The fusion encoder and the decoder, without the output projection.
+
+    Args:
+        config: Its shape.
+
+    Example:
+        ```python
+        states = AutoModel.from_pretrained("model").get_encoder()(**inputs).last_hidden_state
+        ```
+    """
 
     _tied_weights_keys: ClassVar = {
         "encoder.embed_tokens.weight": "shared.weight",
@@ -96,6 +123,8 @@ class BpeattModel(BpeattPreTrainedModel):
         use_cache: bool | None = None,
         output_attentions: bool | None = None,
         output_hidden_states: bool | None = None,
+        cache: EncoderDecoderCache | None = None,
+        past_key_values: EncoderDecoderCache | None = None,
         **kwargs: Any,
     ) -> BpeattModelOutput:
         if decoder_input_ids is None:
@@ -105,29 +134,28 @@ class BpeattModel(BpeattPreTrainedModel):
                 raise ValueError(f"{name} is not supported: fusion reads its markers from input_ids")
         attentions = self.config.output_attentions if output_attentions is None else output_attentions
         hidden_states = self.config.output_hidden_states if output_hidden_states is None else output_hidden_states
-        caches = kwargs.get(CACHE)
+        caches = past_key_values if cache is None else cache
         if caches is None and use_cache and not self.training:
             caches = EncoderDecoderCache(DynamicCache(), DynamicCache())
 
         if encoder_outputs is None:
             if input_ids is None:
                 raise ValueError("pass input_ids or encoder_outputs")
-            encoded = align_with_input(
-                *self.encoder.encode(input_ids, attention_mask, attentions), attentions, hidden_states
-            )
+            encoded = self.encoder(input_ids, attention_mask, attentions, hidden_states)
         else:
             encoded = BpeattEncoderOutput(encoder_outputs[0]) if isinstance(encoder_outputs, tuple) else encoder_outputs
         kept = _source_mask(encoded, attention_mask)
         packing = Packing(*decoder_input_ids.shape)
-        memory = _memory(encoded.last_hidden_state, kept, caches)
-        states = self.decoder(decoder_input_ids, packing, memory, decoder_attention_mask, caches, attentions)
+        memory = _memory(encoded.last_hidden_state, kept, caches, attentions)
+        states = self.decoder(
+            decoder_input_ids, packing, memory, decoder_attention_mask, caches, Wanted(attentions, hidden_states)
+        )
+        last = packing.to_grid(states.rows)
         return BpeattModelOutput(
-            last_hidden_state=packing.to_grid(states.rows),
-            decoder_hidden_states=tuple(map(packing.to_grid, [*states.layer_rows, states.rows]))
-            if hidden_states
-            else None,
+            last_hidden_state=last,
+            decoder_hidden_states=(*states.grids, last) if hidden_states else None,
             decoder_attentions=tuple(states.attentions) if attentions else None,
-            cross_attentions=tuple(widen(w, kept, 3) for w in states.other_attentions) if attentions else None,
+            cross_attentions=tuple(states.cross_attentions) if attentions else None,
             encoder_last_hidden_state=encoded.last_hidden_state,
             encoder_hidden_states=encoded.hidden_states,
             encoder_attentions=encoded.attentions,
@@ -145,13 +173,17 @@ def _source_mask(encoded: BpeattEncoderOutput, attention_mask: Tensor | None) ->
     return has_state if attention_mask is None else has_state & attention_mask.bool()
 
 
-def _memory(grid: Tensor, kept: Tensor, caches: EncoderDecoderCache | None) -> States:
-    if caches is not None and (length := int(caches.cross_attention_cache.get_seq_length())):
+def _memory(grid: Tensor, kept: Tensor, caches: EncoderDecoderCache | None, is_shown: bool) -> States:
+    """The source's states for the decoder. They keep their places if the attention on them is shown."""
+    length = 0 if caches is None else int(caches.cross_attention_cache.get_seq_length())
+    if is_shown or (caches is not None and caches.is_compileable):  # A static cache is as long as the input.
+        packing = Packing.of(kept)
+    elif length:
         # The keys are cached, so only their mask is needed. Unlike packing, this does not wait for a GPU.
-        mask = torch.arange(length, device=kept.device) < kept.sum(1, keepdim=True)
-        return States(grid[0, :0], Packing(len(kept), length, mask))
-    packing = Packing.of_lengths(kept.sum(1))
-    return States(packing.pad(grid[kept]), packing)
+        packing = Packing(len(kept), length, torch.arange(length, device=kept.device) < kept.sum(1, keepdim=True))
+    else:
+        packing = Packing.of_lengths(kept.sum(1))
+    return States(grid[0, :0] if length else packing.pad(grid[kept]), packing)
 
 
 def _interleave_halves(rows: Tensor) -> Tensor:
@@ -159,7 +191,18 @@ def _interleave_halves(rows: Tensor) -> Tensor:
 
 
 class BpeattForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
-    """The translation model."""
+    """The translation model.
+
+    Args:
+        config: Its shape.
+
+    Example:
+        ```python
+        model = AutoModelForSeq2SeqLM.from_pretrained("model")
+        ids = model.generate(**tokenizer(["A dog runs."], padding=True, return_tensors="pt"))
+        tokenizer.batch_decode(ids, skip_special_tokens=True)
+        ```
+    """
 
     _tied_weights_keys: ClassVar = {"lm_head.weight": "model.shared.weight"}
 
@@ -188,14 +231,22 @@ class BpeattForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
         padded_loss: Callable[[Tensor, Tensor, Tensor, Tensor], Tensor] | None = None,
         generating: bool = False,
         num_items_in_batch: Tensor | int | None = None,
+        cache: EncoderDecoderCache | None = None,
+        past_key_values: EncoderDecoderCache | None = None,
         **kwargs: Any,
     ) -> BpeattLMOutput:
-        """Marian's arguments, and five more.
+        """Run the model on a batch. The arguments not listed are Marian's.
 
-        `smoothing` smooths the labels. `loss_only` skips padding and never builds the logits, which is much
-        faster. With it, `consistency` weighs the disagreement between the batch's two halves, which must have the
-        same labels, and `padded_loss` lets the trainer run the layers as a CUDA graph. `generating`, which `generate`
-        sets, takes markers and line breaks out of the logits.
+        Args:
+            smoothing: Label smoothing.
+            loss_only: Skip padding and never build the logits, which is much faster.
+            consistency: With `loss_only`, the weight of the disagreement between the batch's two halves, which must
+                have the same labels.
+            padded_loss: With `loss_only`, what runs the layers. The trainer passes a CUDA graph of them.
+            generating: Take markers and line breaks out of the logits. `generate` sets it.
+
+        Returns:
+            Marian's outputs, and `fusion_attentions`.
         """
         if labels is not None:
             if decoder_input_ids is None:
@@ -227,6 +278,8 @@ class BpeattForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
                 use_cache,
                 output_attentions,
                 output_hidden_states,
+                cache,
+                past_key_values,
                 return_dict=True,
                 **kwargs,
             )
@@ -252,8 +305,8 @@ class BpeattForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
         consistency: float = 0.0,
     ) -> Tensor:
         """The loss summed over the labels that `packing` holds, from the source rows that the encoder embedded."""
-        memory = self.model.encoder.transform(embedded, source_packing, need_weights=False)
-        states = self.model.decoder(decoder_input_ids, packing, memory, None, None, need_weights=False)
+        memory = self.model.encoder.transform(embedded, source_packing, Wanted())
+        states = self.model.decoder(decoder_input_ids, packing, memory, None, None, Wanted())
         rows, targets = states.rows, packing.real(packing.to_rows(labels))
         if consistency:
             if len(labels) % 2 or not torch.equal(*labels.chunk(2)):

@@ -1,6 +1,6 @@
 """Linear layers run on real tokens only, as rows. Attention needs sentences, as a padded grid."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -20,6 +20,7 @@ class Packing:
     mask: Tensor | None = None  # The cells that hold a token; None if all do.
     cells: Tensor | None = None  # The flat cell of each real row; None if every cell has a row.
     filler: int = 0
+    positions: Tensor | None = None  # Each cell's position in its sentence; None if that is its column.
 
     @classmethod
     def of(cls, mask: Tensor) -> "Packing":
@@ -29,6 +30,11 @@ class Packing:
             step = max(_SMALLEST_ROUNDING, (1 << len(cells).bit_length()) // (2 * _ROW_COUNTS_PER_DOUBLING))
             filler = -len(cells) % step
         return cls(mask.shape[0], mask.shape[1], mask, cells, filler)
+
+    @classmethod
+    def in_place(cls, mask: Tensor) -> "Packing":
+        """Rows stay in their own cells, and the gaps between them count for no position."""
+        return replace(cls.of(mask), positions=(mask.cumsum(1) - 1).clamp(min=0))
 
     @classmethod
     def of_lengths(cls, lengths: Tensor) -> "Packing":

@@ -24,13 +24,14 @@ def _turns(doublings: int, width: int, device: torch.device) -> Tensor:
         return torch.complex(angles.cos(), angles.sin())
 
 
-def rotate(queries: Tensor, keys: Tensor, first: int) -> tuple[Tensor, Tensor]:
+def rotate(queries: Tensor, keys: Tensor, first: int, positions: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """Turn each pair of features by an angle that grows with its position, so that scores depend on distance alone.
 
-    Both are [batch, heads, length, head width], and begin at position `first`.
+    Both are [batch, heads, length, head width], and begin at position `first` unless `positions` gives each cell's.
     """
     length, width = keys.shape[2:]
-    turns = _turns(int(first + length).bit_length(), width, keys.device)[first : first + length]
+    turns = _turns(int(first + length).bit_length(), width, keys.device)
+    turns = turns[first : first + length] if positions is None else turns[positions][:, None]
 
     def turned(grid: Tensor) -> Tensor:
         exact = grid.to(torch.promote_types(grid.dtype, torch.float32))  # There is no complex bf16.

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -29,15 +29,27 @@ class BpeattEncoderOutput(BaseModelOutput):
     fusion_attentions: tuple[Tensor, ...] | None = None
 
 
+class Wanted(NamedTuple):
+    """What to give besides the last states."""
+
+    attentions: bool = False
+    hidden_states: bool = False
+
+
 @dataclass
 class States:
     """A stack's packed output, and what each layer gave if that was asked for."""
 
     rows: Tensor
     packing: Packing
-    layer_rows: list[Tensor] = field(default_factory=list)
+    grids: list[Tensor] = field(default_factory=list)
     attentions: list[Tensor] = field(default_factory=list)
-    other_attentions: list[Tensor] = field(default_factory=list)  # Fusion's, or the decoder's over the source.
+    cross_attentions: list[Tensor] = field(default_factory=list)  # The decoder's, over the source.
+
+    def keep_grid(self) -> None:
+        """The rows go on from the grid, so that it takes a gradient, as attribution tools need."""
+        self.grids.append(self.packing.to_grid(self.rows))
+        self.rows = self.packing.to_rows(self.grids[-1])
 
 
 class _Stack(nn.Module):
@@ -53,7 +65,8 @@ class _Stack(nn.Module):
         if not self.config.rotary_positions:
             positions = torch.arange(first, first + packing.length, device=rows.device)
             table = sinusoids(positions, rows.shape[1]).to(rows.dtype)
-            rows = rows + table.index_select(0, packing.to_rows((positions - first).expand(packing.batch, -1)))
+            cells = (positions - first).expand(packing.batch, -1) if packing.positions is None else packing.positions
+            rows = rows + table.index_select(0, packing.to_rows(cells))
         return dropout(rows, self.dropout_rate, self.training)
 
 
@@ -77,18 +90,23 @@ class BpeattEncoder(_Stack):
         attention_mask: Tensor | None = None,
         output_attentions: bool | None = None,
         output_hidden_states: bool | None = None,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> BpeattEncoderOutput:
-        states, kept = self.encode(input_ids, attention_mask, bool(output_attentions))
-        return align_with_input(states, kept, bool(output_attentions), bool(output_hidden_states))
-
-    def encode(self, input_ids: Tensor, attention_mask: Tensor | None, need_weights: bool) -> tuple[States, Tensor]:
-        """The states of the places that fusion keeps, and which places those are."""
-        rows, kept, fusion_weights = self.embed(input_ids, attention_mask, need_weights)
-        # Positions count only what is left after the candidates are dropped.
-        states = self.transform(rows, Packing.of_lengths(kept.sum(1)), need_weights)
-        states.other_attentions = fusion_weights
-        return states, kept
+        wanted = Wanted(bool(output_attentions), bool(output_hidden_states))
+        rows, kept, fusion_weights = self.embed(input_ids, attention_mask, wanted.attentions)
+        # Positions count only what is left after the candidates are dropped. Closing the gaps is faster, but the
+        # layers' own outputs must line up with the input.
+        states = self.transform(
+            rows, Packing.in_place(kept) if any(wanted) else Packing.of_lengths(kept.sum(1)), wanted
+        )
+        last = Packing.of(kept).to_grid(states.rows)
+        return BpeattEncoderOutput(
+            last_hidden_state=last,
+            hidden_states=(*states.grids, last) if wanted.hidden_states else None,
+            attentions=tuple(states.attentions) if wanted.attentions else None,
+            attention_mask=kept.long(),
+            fusion_attentions=tuple(fusion_weights) if wanted.attentions else None,
+        )
 
     def embed(
         self, input_ids: Tensor, attention_mask: Tensor | None, need_weights: bool
@@ -102,12 +120,13 @@ class BpeattEncoder(_Stack):
             rows = rows + self.phrases(input_ids[sentences, places], sentences, self.dropout_rate) * self.embed_scale
         return rows, roles.kept, fusion_weights
 
-    def transform(self, rows: Tensor, packing: Packing, need_weights: bool) -> States:
+    def transform(self, rows: Tensor, packing: Packing, wanted: Wanted) -> States:
         """Run embedded rows through the layers."""
         states = States(self.add_positions(packing.pad(rows), packing), packing)
         for layer in self.layers:
-            states.layer_rows.append(states.rows)
-            states.rows, weights = layer(states.rows, packing, need_weights)
+            if wanted.hidden_states:
+                states.keep_grid()
+            states.rows, weights = layer(states.rows, packing, wanted.attentions)
             states.attentions.append(weights)
         states.rows = self.layer_norm(states.rows)
         return states
@@ -124,42 +143,30 @@ class BpeattDecoder(_Stack):
         memory: States,
         attention_mask: Tensor | None,
         caches: EncoderDecoderCache | None,
-        need_weights: bool,
+        wanted: Wanted,
     ) -> States:
         seen = 0 if caches is None else int(caches.get_seq_length())
-        mask = None if attention_mask is None else attention_mask.bool()[:, None, None, :]
-        if packing.length > 1:
-            causal = input_ids.new_ones((packing.length, seen + packing.length), dtype=torch.bool).tril(seen)
-            mask = causal if mask is None else causal & mask
+        # A static cache gives all its room as keys, filled or not.
+        is_static = caches is not None and caches.is_compileable
+        keys = caches.self_attention_cache.layers[0].max_cache_len if caches and is_static else seen + packing.length
+        mask = None
+        if is_static or packing.length > 1:
+            mask = input_ids.new_ones((packing.length, keys), dtype=torch.bool).tril(seen)
+        if attention_mask is not None:
+            if attention_mask.ndim == 2:
+                attention_mask = nn.functional.pad(attention_mask, (0, keys - attention_mask.shape[1]))[:, None, None]
+            given = attention_mask == 0 if attention_mask.is_floating_point() and is_static else attention_mask.bool()
+            mask = given if mask is None else mask & given
 
         rows = self.embed_tokens(packing.to_rows(input_ids)) * self.embed_scale
         states = States(self.add_positions(rows, packing, seen), packing)
         for layer in self.layers:
-            states.layer_rows.append(states.rows)
+            if wanted.hidden_states:
+                states.keep_grid()
             states.rows, own_weights, memory_weights = layer(
-                states.rows, memory.rows, packing, memory.packing, mask, caches, need_weights
+                states.rows, memory.rows, packing, memory.packing, mask, caches, wanted.attentions
             )
             states.attentions.append(own_weights)
-            states.other_attentions.append(memory_weights)
+            states.cross_attentions.append(memory_weights)
         states.rows = self.layer_norm(states.rows)
         return states
-
-
-def widen(weights: Tensor, kept: Tensor, dim: int) -> Tensor:
-    """Stretch one axis of attention weights from the kept places to all the input's places."""
-    shape = [len(kept), 1, 1, 1]
-    shape[dim] = -1
-    sources = (kept.cumsum(1) - 1).clamp(min=0).view(shape)
-    return weights.take_along_dim(sources, dim) * kept.view(shape)
-
-
-def align_with_input(states: States, kept: Tensor, attentions: bool, hidden_states: bool) -> BpeattEncoderOutput:
-    places = Packing.of(kept)
-    grids = [places.to_grid(rows) for rows in [*(states.layer_rows if hidden_states else []), states.rows]]
-    return BpeattEncoderOutput(
-        last_hidden_state=grids[-1],
-        hidden_states=tuple(grids) if hidden_states else None,
-        attentions=tuple(widen(widen(w, kept, 2), kept, 3) for w in states.attentions) if attentions else None,
-        attention_mask=kept.long(),
-        fusion_attentions=tuple(states.other_attentions) if attentions else None,
-    )

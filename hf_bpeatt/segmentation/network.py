@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Annotated
 
 import torch
 from torch import Tensor, nn
@@ -16,13 +17,21 @@ _PLACES_PER_CHUNK = 256  # Keeps a chunk's logits in the CPU's cache.
 
 @dataclass(frozen=True)
 class NetworkConfig:
-    layers: int = 1
-    width: int = 64
-    ffn_dim: int = 256
-    heads: int = 2
-    dropout: float = 0.0
-    reads_characters: bool = False  # SelfSeg's encoder reads, and masks, characters instead of BPE pieces.
-    segments_masked: bool = False  # Mask all of the encoder's input when segmenting, so that it cannot copy BPE.
+    layers: Annotated[int, "layers of its encoder, and of its decoder"] = 1
+    width: Annotated[int, "its width"] = 64
+    ffn_dim: Annotated[int, "the width of its feed-forward blocks"] = 256
+    heads: Annotated[int, "its attention heads"] = 2
+    dropout: Annotated[float, "its dropout rate"] = 0.0
+    reads_characters: Annotated[bool, "its encoder reads and masks characters, as in SelfSeg, not BPE pieces"] = False
+    segments_masked: Annotated[
+        bool | None, "mask its encoder's input when segmenting, so that it cannot copy BPE; by default as in training"
+    ] = None
+
+    def __post_init__(self) -> None:
+        if min(self.layers, self.heads, self.ffn_dim) < 1 or not 0 <= self.dropout < 1:
+            raise ValueError("the segmenter needs at least 1 layer, head and feed-forward unit, and a dropout below 1")
+        if self.width < 2 or self.width % 2 or self.width % self.heads:
+            raise ValueError("segmenter_width must be even and a multiple of segmenter_heads")
 
 
 class SegmenterNetwork(nn.Module):

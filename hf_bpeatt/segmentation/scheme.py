@@ -1,11 +1,12 @@
 """The settings that say how each side of a sentence pair is segmented."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 Side = Literal["source", "target"]
 
-WORD_SEGMENTERS = ("spm", "sdpe", "wdpe-lm", "wdpe-mass", "wdpe-mask")
+COUNT_SEGMENTERS = ("spm", "sdpe")
+WORD_SEGMENTERS = (*COUNT_SEGMENTERS, "wdpe-lm", "wdpe-mass", "wdpe-mask")
 SENTENCE_SEGMENTERS = ("ssdpe-lm", "ssdpe-mass", "ssdpe-mask", "dpe")
 LEARNED_SEGMENTERS = WORD_SEGMENTERS + SENTENCE_SEGMENTERS
 CANDIDATES = ("bpe-dropout", "forced-dropout", "characters", *WORD_SEGMENTERS)
@@ -15,28 +16,30 @@ CANDIDATES = ("bpe-dropout", "forced-dropout", "characters", *WORD_SEGMENTERS)
 class Scheme:
     """Each field is also a keyword of the tokenizer and an option of the command line."""
 
-    source_segmenter: str = "bpe"
-    target_segmenter: str = "bpe"
-    # Draw that side's segmentation whenever a seed is given. A draw from BPE is BPE-dropout.
-    sample_source: bool = False
-    sample_target: bool = False
-    # Draw a word alike wherever it occurs in a pair, so that a name can still be copied piece by piece.
-    shared_draws: bool = False
-    # Unless 0, draw mostly rare words: one seen this often half the time, and one that is split anyway every time.
-    draw_frequency: int = 0
-    bpe_dropout: float = 0.1
-    temperature: float = 1.0  # of draws from a lattice
+    source_segmenter: Annotated[str, "bpe, spm, sdpe, wdpe-* or ssdpe-*"] = "bpe"
+    target_segmenter: Annotated[str, "any of those, or dpe"] = "bpe"
+    # A draw is one random segmentation: by BPE-dropout, or from a learned segmenter's lattice. It needs a seed.
+    sample_source: Annotated[bool, "draw the source's segmentation anew each epoch"] = False
+    sample_target: Annotated[bool, "draw the target's segmentation anew each epoch"] = False
+    shared_draws: Annotated[bool, "draw a word alike wherever it occurs in a pair, so that it can be copied"] = False
+    draw_frequency: Annotated[int, "unless 0, draw mostly rare words: one seen this often half the time"] = 0
+    bpe_dropout: Annotated[float, "the probability of skipping a merge in a draw from BPE"] = 0.1
+    temperature: Annotated[float, "of draws from a learned segmenter; higher gives more variety"] = 1.0
 
     # The Mixed Granularity Sequence. With no candidates the source has no markers and gets no fusion.
-    num_candidates: int = 0
-    candidate: str = "bpe-dropout"
-    rare_frequency: int = 0  # Unsplit words seen fewer times than this count as rare too,
-    rare_probability: float = 0.0  # and so does any word, with this probability.
+    num_candidates: Annotated[int, "other segmentations that are fused into each rare word"] = 0
+    candidate: Annotated[str, "their kind: bpe-dropout, forced-dropout, characters, spm, sdpe or wdpe-*"] = (
+        "bpe-dropout"
+    )
+    rare_frequency: Annotated[int, "unsplit words seen fewer times than this count as rare too"] = 0
+    rare_probability: Annotated[float, "any word counts as rare with this probability"] = 0.0
 
-    num_merges: int | None = None  # Apply only the first so many merges.
-    pretokenized: bool = False
-    lowercase: bool = False
-    dictionary_breaks: bool = False  # Let ICU find the words of scripts that have no spaces.
+    num_merges: Annotated[int | None, "apply only the first so many merges"] = None
+    pretokenized: Annotated[bool, "split words at spaces only"] = False
+    lowercase: Annotated[bool, "lower-case all text"] = False
+    dictionary_breaks: Annotated[bool, "let ICU find the words of unspaced scripts; by default if the text has any"] = (
+        False
+    )
 
     def __post_init__(self) -> None:
         choices = {

@@ -217,6 +217,8 @@ def serialize_segmenters(segmenters: dict[str, Segmenter]) -> bytes:
         for method, segmenter in segmenters.items()
         for name, tensor in segmenter.tensors().items()
     }
+    (digest,) = {segmenter.vocabulary.digest for segmenter in segmenters.values()}
+    tensors["vocabulary_digest"] = torch.tensor(list(digest.encode()), dtype=torch.uint8)
     networks = {
         method: asdict(segmenter.network.settings) if isinstance(segmenter, NeuralSegmenter) else None
         for method, segmenter in segmenters.items()
@@ -225,9 +227,18 @@ def serialize_segmenters(segmenters: dict[str, Segmenter]) -> bytes:
 
 
 def load_segmenters(path: str | Path, vocabulary: Vocabulary) -> dict[str, Segmenter]:
+    try:
+        return _load_segmenters(path, vocabulary)
+    except (safetensors.SafetensorError, KeyError, TypeError, RuntimeError) as error:
+        raise ValueError(f"{path} is damaged, or another tokenizer's ({error}); copy or download it again") from None
+
+
+def _load_segmenters(path: str | Path, vocabulary: Vocabulary) -> dict[str, Segmenter]:
     with safetensors.safe_open(path, "pt") as file:
         networks = json.loads(file.metadata()["segmenters"])
     tensors = safetensors.torch.load(Path(path).read_bytes())
+    if "vocabulary_digest" in tensors and tensors["vocabulary_digest"].numpy().tobytes().decode() != vocabulary.digest:
+        raise ValueError(f"{path} was made for another vocabulary; copy or download it again")
 
     def load(method: str) -> Segmenter:
         if networks[method] is None:

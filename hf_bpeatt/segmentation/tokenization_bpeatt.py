@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from transformers import BatchEncoding, PreTrainedTokenizer
@@ -18,7 +18,7 @@ from .segmenters import Segmenter, load_segmenters, serialize_segmenters
 from .splitter import Segmentation, Splitter
 from .vocabulary import CLOSE, EOS, OPEN, PAD, SPECIAL_TOKENS, UNK, Vocabulary
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 Seed = int | Sequence[int] | np.ndarray | None
 _EXTRA_OUTPUTS = ("return_token_type_ids", "return_overflowing_tokens", "return_special_tokens_mask", "return_length")
@@ -27,8 +27,20 @@ _EXTRA_OUTPUTS = ("return_token_type_ids", "return_overflowing_tokens", "return_
 class BpeattTokenizer(PreTrainedTokenizer):
     """Lossless subword tokenizer whose source side can be a Mixed Granularity Sequence.
 
-    It takes each field of `Scheme` as a keyword, also in `from_pretrained`. It is deterministic unless a call
-    passes `seed=`, as one integer or one for each text.
+    Get one from `AutoTokenizer.from_pretrained` or `learn_tokenizer`. It is deterministic unless a call passes
+    `seed=`, as one integer or one for each text.
+
+    Args:
+        vocab_file: A `vocabulary.json`, or the vocabulary itself.
+        segmenters_file: A `segmenters.safetensors`, or the segmenters by name.
+        method: The method that it was made for, which training with it defaults to.
+        **kwargs: The stock ones, and those that `bpeatt train --help` explains under "segmentation".
+
+    Example:
+        ```python
+        tokenizer = AutoTokenizer.from_pretrained("model", num_candidates=0)
+        batch = tokenizer(["A dog runs."], text_target=["Ein Hund rennt."], padding=True, return_tensors="pt")
+        ```
     """
 
     vocab_files_names: ClassVar = {"vocab_file": "vocabulary.json", "segmenters_file": "segmenters.safetensors"}
@@ -38,6 +50,8 @@ class BpeattTokenizer(PreTrainedTokenizer):
         self,
         vocab_file: str | Vocabulary | None,
         segmenters_file: str | Mapping[str, Segmenter] | None = None,
+        method: str | None = None,
+        vocabulary_digest: str | None = None,
         format_version: int = FORMAT_VERSION,
         **kwargs: Any,
     ) -> None:
@@ -49,11 +63,17 @@ class BpeattTokenizer(PreTrainedTokenizer):
         if vocab_file is None:
             raise ValueError(f"{kwargs.get('name_or_path')} has no {self.vocab_files_names['vocab_file']}")
         vocabulary = vocab_file if isinstance(vocab_file, Vocabulary) else Vocabulary.load(vocab_file)
+        if vocabulary_digest not in (None, vocabulary.digest):
+            raise ValueError(f"{vocab_file} is not the vocabulary that was saved there; copy or download it again")
         segmenters = (
             load_segmenters(segmenters_file, vocabulary) if isinstance(segmenters_file, str) else segmenters_file
         )
         scheme = Scheme(**{item.name: kwargs.pop(item.name) for item in fields(Scheme) if item.name in kwargs})
-        self.splitter = Splitter(vocabulary, scheme, segmenters or {})
+        if segmenters is None and scheme.learned_segmenters() and kwargs.get("name_or_path"):
+            raise ValueError(
+                f"{kwargs['name_or_path']} has no segmenters.safetensors, which {scheme.learned_segmenters()[0]} needs"
+            )
+        self.splitter, self.method = Splitter(vocabulary, scheme, segmenters or {}), method
         self._side: Side = "source"
 
         defaults = {
@@ -64,7 +84,8 @@ class BpeattTokenizer(PreTrainedTokenizer):
             "special_tokens_pattern": "eos",
             "model_max_length": 1024,
         }
-        super().__init__(format_version=FORMAT_VERSION, **asdict(scheme), **defaults | kwargs)
+        saved = {"method": method, "vocabulary_digest": vocabulary.digest, "format_version": FORMAT_VERSION}
+        super().__init__(**saved, **asdict(scheme), **defaults | kwargs)
 
     @property
     def scheme(self) -> Scheme:
@@ -81,16 +102,33 @@ class BpeattTokenizer(PreTrainedTokenizer):
     def get_vocab(self) -> dict[str, int]:
         return self.vocabulary.ids | self._added_tokens_encoder
 
-    def with_settings(self, segmenters: Mapping[str, Segmenter] | None = None, **changes: Any) -> "BpeattTokenizer":
-        """A tokenizer with the same ids, and other `Scheme` settings or more segmenters."""
+    def with_settings(self, segmenters: Mapping[str, Segmenter] | None = None, **changes: Any) -> Self:
+        """A copy with the same ids and other settings.
+
+        Args:
+            segmenters: Learned segmenters to add, by name.
+            **changes: Settings of segmentation, such as `num_candidates` or `bpe_dropout`.
+
+        Returns:
+            The new tokenizer. This one stays as it is.
+
+        Example:
+            ```python
+            without_fusion = tokenizer.with_settings(num_candidates=0)
+            ```
+        """
         return type(self)(
             self.vocabulary,
             {**self.splitter.segmenters, **(segmenters or {})},
-            added_tokens_decoder=self.added_tokens_decoder,
-            extra_special_tokens=self.extra_special_tokens,
-            model_max_length=self.model_max_length,
-            **asdict(replace(self.scheme, **changes)),
+            **self.keywords() | asdict(replace(self.scheme, **changes)),
         )
+
+    def keywords(self) -> dict[str, Any]:
+        """All that a copy needs besides the vocabulary and the segmenters, as it is now."""
+        stock = ["added_tokens_decoder", "extra_special_tokens", "model_input_names", "model_max_length"]
+        stock += ["padding_side", "truncation_side", "clean_up_tokenization_spaces", "chat_template"]
+        current = {name: getattr(self, name) for name in ["method", *stock]}
+        return current | self.special_tokens_map | asdict(self.scheme)
 
     def segment(
         self, texts: Sequence[str], side: Side = "source", seed: Seed = None, sources: Sequence[str] | None = None
@@ -156,6 +194,15 @@ class BpeattTokenizer(PreTrainedTokenizer):
             )
             for name, value in prepared.items():
                 columns.setdefault(name, [[] for _ in texts])[row] = value
+        if "return_overflowing_tokens" in extras:
+            overflow = columns.pop("overflowing_tokens", [[] for _ in texts])
+            columns.pop("num_truncated_tokens", None)  # The stock count would include the candidates.
+            if not (is_batch and options.get("return_tensors")):  # Rows of unequal length make no tensor.
+                counts = [max(0, len(row) - options.get("stride", 0)) for row in overflow]
+                columns |= {"overflowing_tokens": overflow, "num_truncated_tokens": counts}
+        if len(ids):
+            longest = columns["input_ids"][ids.lengths.argmax()]
+            self._eventual_warn_about_too_long_sequence(longest, max_length, options.get("verbose", True))
 
         with_mask = options.get("return_attention_mask") is not False
         if padding_strategy != PaddingStrategy.DO_NOT_PAD:
@@ -176,8 +223,11 @@ class BpeattTokenizer(PreTrainedTokenizer):
         ids = drop_candidates(ids, keep=room)
         return super().truncate_sequences(ids, pair_ids, len(ids) - room, **kwargs)
 
-    def tokenize(self, text: str, seed: Seed = None, **kwargs: Any) -> list[str]:
-        return self.convert_ids_to_tokens(self.segment([text], self._side, seed).words.values.tolist())
+    def tokenize(
+        self, text: str | list[str], seed: Seed = None, is_split_into_words: bool = False, **kwargs: object
+    ) -> list[str]:
+        texts, _ = _as_batch(text, is_split_into_words)
+        return self.convert_ids_to_tokens(self.segment(texts, self._side, seed).words.values.tolist())
 
     def _convert_token_to_id(self, token: str) -> int:
         return self.vocabulary.ids.get(token, UNK)
@@ -235,7 +285,8 @@ def _as_batch(text: Any, is_split_into_words: bool) -> tuple[list[str], bool]:
     items = list(text)
     if is_split_into_words:
         is_batch = bool(items) and not isinstance(items[0], str)
-        return [" ".join(words) for words in (items if is_batch else [items])], is_batch
+        sentences = items if is_batch else [items]
+        return [" ".join(filter(None, (word.strip(" ") for word in words))) for words in sentences], is_batch
     if wrong := [item for item in items if not isinstance(item, str)]:
         raise ValueError(f"the tokenizer takes a string or a list of strings, but got {wrong[0]!r:.60}")
     return items, True

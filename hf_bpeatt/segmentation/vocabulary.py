@@ -1,5 +1,6 @@
 """The pieces a model knows, and how text is spelled in the smallest of them."""
 
+import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -42,8 +43,11 @@ class Vocabulary:
 
     @classmethod
     def load(cls, path: str | Path) -> "Vocabulary":
-        saved = json.loads(Path(path).read_text("utf-8"))
-        return cls(**saved | {"merges": [tuple(merge) for merge in saved["merges"]]})
+        try:
+            saved = json.loads(Path(path).read_text("utf-8"))
+            return cls(**saved | {"merges": [tuple(merge) for merge in saved["merges"]]})
+        except (ValueError, TypeError, KeyError) as error:
+            raise ValueError(f"{path} is damaged ({error}); copy or download it again") from None
 
     def to_json(self) -> str:
         return json.dumps({item.name: getattr(self, item.name) for item in fields(self)}, ensure_ascii=False)
@@ -54,6 +58,16 @@ class Vocabulary:
 
     def __len__(self) -> int:
         return len(RESERVED_TOKENS) + len(self.pieces)
+
+    @property
+    def is_unigram(self) -> bool:
+        """Whether its longer pieces come from no merges."""
+        return not self.merges and any(len(piece.removesuffix(WORD_END)) > 1 for piece in self.pieces)
+
+    @cached_property
+    def digest(self) -> str:
+        """Other files keep this, to tell whether they were made for these ids."""
+        return hashlib.sha256(json.dumps(self.pieces).encode()).hexdigest()[:16]
 
     @cached_property
     def tokens(self) -> list[str]:

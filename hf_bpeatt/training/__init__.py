@@ -1,1 +1,1 @@
-"""Learning tokenizers and training translation models."""
+"""The trainer, its optimiser, its budget and its checkpoints."""

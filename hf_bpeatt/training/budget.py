@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from transformers import TrainerCallback, TrainerControl, TrainerState
 
-from .arguments import BpeattTrainingArguments
+from ..config.arguments import BpeattTrainingArguments
 
 _WORKER_GRACE_SECONDS = 20
 _COOLDOWN = 0.3  # The last part of a time budget, in which an inverse square root falls to zero.
@@ -76,14 +76,20 @@ class Budget(TrainerCallback):
             for number, handler in previous.items():
                 signal.signal(number, handler)
 
-    def on_train_begin(self, args: Any, state: TrainerState, control: TrainerControl, **kwargs: Any) -> None:
+    def on_train_begin(
+        self, args: BpeattTrainingArguments, state: TrainerState, control: TrainerControl, **_: object
+    ) -> None:
         self._started_at, self._saved_at = time.monotonic() - self.seconds, self.seconds
         self._is_running = True
 
-    def on_train_end(self, args: Any, state: TrainerState, control: TrainerControl, **kwargs: Any) -> None:
+    def on_train_end(
+        self, args: BpeattTrainingArguments, state: TrainerState, control: TrainerControl, **_: object
+    ) -> None:
         self._is_running = False
 
-    def on_step_end(self, args: Any, state: TrainerState, control: TrainerControl, **kwargs: Any) -> None:
+    def on_step_end(
+        self, args: BpeattTrainingArguments, state: TrainerState, control: TrainerControl, **_: object
+    ) -> None:
         self._read_clock()
         before, self.progress = self.progress, state.global_step / state.max_steps
         if args.minutes is not None:
@@ -96,6 +102,9 @@ class Budget(TrainerCallback):
         self.finished = self.progress >= 1
         if args.eval_strategy == "epoch" and float(state.epoch or 0).is_integer():
             control.should_evaluate = True  # Before the checkpoint, or a resumed run would skip it.
+        control.should_evaluate &= (
+            state.global_step if args.eval_strategy == "steps" else state.epoch
+        ) >= args.eval_delay
         if self.finished:
             control.should_evaluate = args.eval_strategy != "no"
         stops = self.finished or self.interrupted
@@ -104,10 +113,14 @@ class Budget(TrainerCallback):
             stops or control.should_evaluate or self.seconds > self._saved_at + 60 * args.save_minutes
         )
 
-    def on_epoch_end(self, args: Any, state: TrainerState, control: TrainerControl, **kwargs: Any) -> None:
+    def on_epoch_end(
+        self, args: BpeattTrainingArguments, state: TrainerState, control: TrainerControl, **_: object
+    ) -> None:
         control.should_evaluate = False  # `on_step_end` has seen to it.
 
-    def on_evaluate(self, args: Any, state: TrainerState, control: TrainerControl, **kwargs: Any) -> None:
+    def on_evaluate(
+        self, args: BpeattTrainingArguments, state: TrainerState, control: TrainerControl, **_: object
+    ) -> None:
         if not self._is_running:
             return
         before = self.seconds
@@ -119,7 +132,7 @@ class Budget(TrainerCallback):
             self.finished = True
         control.should_training_stop |= self.finished or self.interrupted
 
-    def on_save(self, args: Any, state: TrainerState, control: TrainerControl, **kwargs: Any) -> None:
+    def on_save(self, args: BpeattTrainingArguments, state: TrainerState, control: TrainerControl, **_: object) -> None:
         self._saved_at = self.seconds
 
     def _read_clock(self) -> None:
@@ -144,5 +157,5 @@ def outlast_signals(worker: int) -> None:
 
 def validation_scores(state: TrainerState, args: BpeattTrainingArguments) -> dict[int, float]:
     """Each validated step's score, signed so that higher is better."""
-    name, sign = f"eval_{args.metric_for_best_model}", 1 if args.greater_is_better else -1
+    name, sign = args.watched_metric, 1 if args.greater_is_better else -1
     return {entry["step"]: sign * entry[name] for entry in state.log_history if name in entry}

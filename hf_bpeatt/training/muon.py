@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .arguments import BpeattTrainingArguments
+from ..config.arguments import BpeattTrainingArguments
 
 _MOMENTUM = 0.95
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
@@ -32,7 +32,7 @@ class MuonAdamW(torch.optim.AdamW):
         self.dtype = torch.bfloat16 if args.bf16 else torch.float32
 
     @torch.no_grad()
-    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+    def step(self, closure: Callable[[], float] | None = None) -> Any:
         group = self.param_groups[_MUON_GROUP]
         by_shape = defaultdict(list)
         for matrix in group["params"]:

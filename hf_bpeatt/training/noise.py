@@ -1,9 +1,10 @@
 """Noise that follows the run. A model cannot overfit pairs that it has not yet seen, so there noise only slows it."""
 
-from typing import Any
+from transformers import PreTrainedModel, TrainerCallback, TrainerControl, TrainerState
 
-from torch import Tensor
-from transformers import TrainerCallback, TrainerState
+from ..config.arguments import BpeattTrainingArguments
+from ..feeding.batching import TokenBatches
+from ..modeling.layers import set_dropout
 
 
 def strength(epoch: int, warmup_epochs: float) -> float:
@@ -18,20 +19,28 @@ def strength(epoch: int, warmup_epochs: float) -> float:
 class EpochNoise(TrainerCallback):
     """Sets each epoch's dropout and draws. It tells the sampler directly, since some wrappers drop `set_epoch`."""
 
-    batches: Any = None
+    batches: TokenBatches
 
-    def on_epoch_begin(self, args: Any, state: TrainerState, control: Any, model: Any = None, **kwargs: Any) -> None:
+    def on_epoch_begin(
+        self,
+        args: BpeattTrainingArguments,
+        state: TrainerState,
+        control: TrainerControl,
+        model: PreTrainedModel,
+        **_: object,
+    ) -> None:
         updates_per_epoch = -(-len(self.batches) // args.gradient_accumulation_steps)
         epoch = state.global_step // updates_per_epoch
         self.batches.epoch, self.batches.drawn_share = epoch, strength(epoch, args.draw_warmup)
         if args.dropout_warmup:
             set_dropout(model, model.config.dropout * strength(epoch, args.dropout_warmup))
 
-    def on_train_end(self, args: Any, state: TrainerState, control: Any, model: Any = None, **kwargs: Any) -> None:
+    def on_train_end(
+        self,
+        args: BpeattTrainingArguments,
+        state: TrainerState,
+        control: TrainerControl,
+        model: PreTrainedModel,
+        **_: object,
+    ) -> None:
         set_dropout(model, model.config.dropout)
-
-
-def set_dropout(model: Any, rate: float | Tensor) -> None:
-    for module in model.modules():
-        if hasattr(module, "dropout_rate"):
-            module.dropout_rate = rate

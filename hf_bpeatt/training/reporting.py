@@ -1,53 +1,33 @@
 """Training's progress on standard error."""
 
-from typing import Any
+from collections.abc import Mapping
 
-from tqdm import tqdm
-from transformers import TrainerCallback, TrainerControl, TrainerState
+from transformers import TrainerControl, TrainerState
 
-from ..progress import log, progress_bar
+from ..config.arguments import BpeattTrainingArguments
+from ..progress import log
+from ..step_bar import StepBar
 from .budget import Budget
-
-
-class StepBar(TrainerCallback):
-    def __init__(self, description: str) -> None:
-        self.description = description
-        self.bar: tqdm | None = None
-
-    def progress(self, state: TrainerState) -> float:
-        return state.global_step / state.max_steps
-
-    def on_train_begin(self, args: Any, state: TrainerState, control: TrainerControl, **kwargs: Any) -> None:
-        self.bar = progress_bar(
-            self.description,
-            total=1.0,
-            initial=self.progress(state),
-            bar_format="{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}",
-            smoothing=0,
-            miniters=0,
-            disable=not state.is_world_process_zero,
-        )
-
-    def on_step_end(self, args: Any, state: TrainerState, control: TrainerControl, **kwargs: Any) -> None:
-        if self.bar is not None:
-            self.bar.update(min(self.progress(state), 0.9999) - self.bar.n)
-
-    def on_train_end(self, args: Any, state: TrainerState, control: TrainerControl, **kwargs: Any) -> None:
-        if self.bar is not None:
-            self.bar.close()
 
 
 class TrainingReport(StepBar):
     """A bar over the whole budget, and a line for each validation."""
 
-    def __init__(self, budget: Budget) -> None:
-        super().__init__("Training")
+    def __init__(self, budget: Budget, is_hidden: bool) -> None:
+        super().__init__("Training", is_hidden)
         self.budget = budget
 
     def progress(self, state: TrainerState) -> float:
         return self.budget.progress
 
-    def on_log(self, args: Any, state: TrainerState, control: TrainerControl, logs: Any = None, **kwargs: Any) -> None:
+    def on_log(
+        self,
+        args: BpeattTrainingArguments,
+        state: TrainerState,
+        control: TrainerControl,
+        logs: Mapping[str, float],
+        **_: object,
+    ) -> None:
         if self.bar is None or not state.is_world_process_zero:
             return
         if "loss" in logs:

@@ -1,23 +1,37 @@
 """Fresh segmentations for a stock `Seq2SeqTrainer`."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from transformers import Trainer, TrainerCallback, TrainerState
+from transformers import Trainer, TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
 from ..modeling.loss import IGNORED
 from ..segmentation.seeds import mix
+from ..segmentation.splitter import Segmentation
+from ..segmentation.tokenization_bpeatt import BpeattTokenizer
 from ..segmentation.vocabulary import EOS, PAD
+
+Example = dict[str, list[int]]
 
 _ROWS_INSPECTED = 200
 
 
 def resample_each_epoch(trainer: Trainer, max_length: int | None = None) -> None:
-    """Give the trainer's tokenized training set, and nothing else, a fresh draw for each (seed, epoch, example).
+    """Give a stock trainer's tokenized training set, and nothing else, a fresh segmentation in every epoch.
 
-    A draw longer than `max_length`, or than the one width that all rows were padded to, leaves its row as it was.
+    Args:
+        trainer: A `Seq2SeqTrainer` with an hf-bpeatt tokenizer, before `train()`. It is changed in place.
+        max_length: A segmentation longer than this, or than the one width that all rows were padded to, leaves its
+            row as it was. By default the tokenizer's `model_max_length`.
+
+    Example:
+        ```python
+        hf_bpeatt.resample_each_epoch(trainer)
+        trainer.train()
+        ```
     """
     tokenizer: Any = trainer.processing_class or getattr(trainer.data_collator, "tokenizer", None)
     if not hasattr(tokenizer, "scheme"):
@@ -33,7 +47,7 @@ def resample_each_epoch(trainer: Trainer, max_length: int | None = None) -> None
 class _FreshDraws(torch.utils.data.Dataset):
     """The tokenizer is lossless, so an example's ids give its text back, to be segmented anew."""
 
-    def __init__(self, examples: Any, tokenizer: Any, seed: int, max_length: int) -> None:
+    def __init__(self, examples: Sequence[Example], tokenizer: BpeattTokenizer, seed: int, max_length: int) -> None:
         self.examples, self.tokenizer, self.seed, self.max_length = examples, tokenizer, seed, max_length
         # Rows that came padded to one width keep it, since their collator may not pad.
         sample = [examples[index] for index in range(0, len(examples), len(examples) // _ROWS_INSPECTED + 1)]
@@ -44,10 +58,10 @@ class _FreshDraws(torch.utils.data.Dataset):
     def __len__(self) -> int:
         return len(self.examples)
 
-    def __getitem__(self, index: int) -> dict[str, Any]:
+    def __getitem__(self, index: int) -> Example:
         return self.__getitems__([index])[0]
 
-    def __getitems__(self, indices: list[int]) -> list[dict[str, Any]]:
+    def __getitems__(self, indices: list[int]) -> list[Example]:
         examples = [dict(self.examples[index]) for index in indices]
         seeds, scheme = mix(self.seed, int(self.epoch), np.array(indices)), self.tokenizer.scheme
         sources = self._texts(examples, "input_ids")
@@ -58,12 +72,12 @@ class _FreshDraws(torch.utils.data.Dataset):
             self._redraw(examples, "labels", IGNORED, self.tokenizer.segment(targets, "target", seeds, sources))
         return examples
 
-    def _texts(self, examples: list[dict[str, Any]], column: str) -> list[str]:
+    def _texts(self, examples: list[Example], column: str) -> list[str]:
         # Not `skip_special_tokens`, which would lose tags that the user added.
         rows = ([int(token) for token in example[column] if token > EOS] for example in examples)
         return [self.tokenizer.decode(row) for row in rows]
 
-    def _redraw(self, examples: list[dict[str, Any]], column: str, padding: int, drawn: Any) -> None:
+    def _redraw(self, examples: list[Example], column: str, padding: int, drawn: Segmentation) -> None:
         width = self.widths[column]
         for example, ids in zip(examples, drawn.sentences.ending_in(EOS).tolist(), strict=True):
             if len(ids) <= (width or self.max_length):
@@ -77,5 +91,7 @@ class _EpochCounter(TrainerCallback):
     def __init__(self, dataset: _FreshDraws) -> None:
         self.dataset = dataset
 
-    def on_epoch_begin(self, args: Any, state: TrainerState, control: Any, **kwargs: Any) -> None:
+    def on_epoch_begin(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object
+    ) -> None:
         self.dataset.epoch.fill_(math.floor((state.epoch or 0) + 1e-9))

@@ -10,7 +10,22 @@ TASK = "bpeatt-translation"
 
 
 class BpeattTranslationPipeline(Pipeline):
-    """Gives `{"translation_text": ...}` for each text; with `nbest=n`, a list of n of those, each with a `score`."""
+    """The `Translator` as a pipeline.
+
+    Args:
+        inputs: For a call: one text, or several.
+        num_beams: Hypotheses kept in search; by default the model's own number.
+        length_penalty: Higher prefers longer translations; by default the model's own.
+        nbest: Give this many translations of each text.
+
+    Returns:
+        `{"translation_text": ...}` for each text; with `nbest`, a list of those, each with a `score`.
+
+    Example:
+        ```python
+        pipeline("bpeatt-translation", model="model")(["A dog runs."], num_beams=5)
+        ```
+    """
 
     _load_tokenizer = True
     _load_processor = _load_image_processor = _load_feature_extractor = False

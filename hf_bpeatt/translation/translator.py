@@ -2,17 +2,17 @@
 
 import re
 from collections.abc import Callable, Sequence
-from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from transformers import PreTrainedModel
 
+from ..families.loading import check_pair, load_model, load_tokenizer
+from ..families.registry import family_of
+from ..families.search import Engine, Hypothesis, Search, length_limits
 from ..languages import sentence_separator
-from ..progress import log
 from ..segmentation.tokenization_bpeatt import BpeattTokenizer
-from .loading import load_model, load_shortlist, load_tokenizer
-from .search import Hypothesis, Search, TorchEngine, length_limits
 from .sentences import split_paragraph
 
 ENGINES = ("torch", "ctranslate2")
@@ -35,26 +35,37 @@ def check_line_lengths(lines: Sequence[str], first_number: int = 1, origin: str 
 
 
 class Translator:
-    """`Translator.load("model").translate(["A dog runs."])`
+    """Translates lines of raw text, in batches of like length.
 
-    `beam` and `length_penalty` default to the model's generation config.
+    Args:
+        model: A model in evaluation mode. `Translator.load` opens one with its tokenizer.
+        tokenizer: The model's tokenizer.
+        beam: Hypotheses kept in search; by default the model's own number.
+        length_penalty: Higher prefers longer translations; by default the model's own.
+        engine: What searches; by default the model's `generate`.
+
+    Example:
+        ```python
+        Translator.load("model").translate(["A dog runs."])  # ["Ein Hund rennt."]
+        ```
     """
 
     def __init__(
         self,
-        model: Any,
+        model: PreTrainedModel,
         tokenizer: BpeattTokenizer,
         beam: int | None = None,
         length_penalty: float | None = None,
-        engine: Any = None,
+        engine: Engine | None = None,
     ) -> None:
+        check_pair(model, tokenizer)
         saved = model.generation_config
         self.beam = (saved.num_beams or 1) if beam is None else beam
         self.length_penalty = next(value for value in (length_penalty, saved.length_penalty, 1.0) if value is not None)
         if self.beam < 1:
             raise ValueError(f"the beam must be at least 1, not {self.beam}")
         self.config, self.tokenizer = model.config, tokenizer
-        self.engine = engine or TorchEngine(model)
+        self.engine = engine or family_of(model.config).torch_engine(model)
         # Measures a sentence as the encoder sees it.
         self._plain = tokenizer.with_settings(num_candidates=0) if tokenizer.scheme.num_candidates else tokenizer
 
@@ -68,9 +79,23 @@ class Translator:
         engine: str = "torch",
         int8: bool = False,
         shortlist: bool = False,
-        **tokenizer_settings: Any,
+        **tokenizer_settings: object,
     ) -> "Translator":
-        """`engine="ctranslate2"` is for bulk. Its `int8` and `shortlist` are faster still, and can change words."""
+        """Open a saved model.
+
+        Args:
+            name: A folder or a Hub id.
+            beam: Hypotheses kept in search; by default the model's own number.
+            length_penalty: Higher prefers longer translations; by default the model's own.
+            device: Such as "cpu" or "cuda:1"; by default the GPU if there is one.
+            engine: "torch", or "ctranslate2" for large inputs.
+            int8: With CTranslate2, use 8-bit weights. It is faster, and can change words.
+            shortlist: With CTranslate2, score only likely pieces. Likewise.
+            **tokenizer_settings: Changes to the segmentation, such as `num_candidates=0`.
+
+        Returns:
+            A translator that is ready for use.
+        """
         if engine not in ENGINES:
             raise ValueError(f"the engine must be one of {', '.join(ENGINES)}, not {engine!r}")
         if engine == "torch" and (int8 or shortlist):
@@ -78,22 +103,32 @@ class Translator:
         model, tokenizer = load_model(name, device), load_tokenizer(name, **tokenizer_settings)
         if engine == "torch":
             return cls(model, tokenizer, beam, length_penalty)
-        if find_spec("ctranslate2") is None:
-            raise ImportError("this engine is an optional extra: pip install ctranslate2")
-        from .ctranslate2_engine import CTranslate2Engine, can_run_on
-
-        if device is None and not can_run_on(model.device):
-            log.warning("CTranslate2 cannot use %s here, so it runs on the CPU; the torch engine can", model.device)
-            model.cpu()
-        bulk = CTranslate2Engine(model, int8, load_shortlist(name) if shortlist else None)
+        bulk = family_of(model.config).ctranslate2_engine(model, int8, shortlist, any_device=device is None)
         return cls(model, tokenizer, beam, length_penalty, bulk)
 
     def translate(self, lines: Sequence[str], advance: Callable[[int], object] = int) -> list[str]:
-        """Exactly one line for each line. `advance` is told of progress, in sentences."""
+        """Translate each line.
+
+        Args:
+            lines: Sentences or paragraphs. A blank one gives an empty translation.
+            advance: Is called with the number of sentences just finished, for a progress bar.
+
+        Returns:
+            Exactly one line for each line.
+        """
         return [best.text for (best,) in self._search(lines, Search(self.beam, self.length_penalty), advance)]
 
     def nbest(self, lines: Sequence[str], n: int, advance: Callable[[int], object] = int) -> list[list[Translation]]:
-        """The `n` best translations of each line with their scores, best first. The beam widens to `n` if it must."""
+        """Find several translations of each line.
+
+        Args:
+            lines: As for `translate`.
+            n: How many for each line. The beam widens to this if it must.
+            advance: As for `translate`.
+
+        Returns:
+            For each line, `n` pairs of text and score, best first.
+        """
         if n < 1:
             raise ValueError(f"an n-best list has at least 1 entry, not {n}")
         return self._search(lines, Search(max(self.beam, n), self.length_penalty, n, with_scores=True), advance)

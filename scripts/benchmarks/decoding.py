@@ -13,8 +13,8 @@ from transformers import MarianConfig, MarianMTModel
 
 import hf_bpeatt
 from hf_bpeatt.evaluation.scores import Scorer
-from hf_bpeatt.translation.ctranslate2_spec import model_spec
-from hf_bpeatt.translation.loading import load_model, load_tokenizer
+from hf_bpeatt.families.loading import load_model, load_tokenizer
+from hf_bpeatt.families.native.ctranslate2_spec import model_spec
 
 from .common import BPEATT, MARIAN_LAYERS, Setup, best_time, best_times, report, run, shape
 

@@ -10,7 +10,7 @@ from sys import executable
 import torch
 
 import hf_bpeatt
-from hf_bpeatt.training.hardware import fast_precision
+from hf_bpeatt.config.hardware import fast_precision
 
 from .common import BPEATT, MARIAN_LAYERS, Finished, Setup, best_time, flags, report, run, shape
 

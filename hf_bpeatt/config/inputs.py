@@ -1,0 +1,33 @@
+"""Everything that a run reads."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..data.corpus import Data, Files
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    data: Data = None
+    src: str = ""
+    tgt: str = ""
+    train_files: Files = ()
+    dev_files: Files = ()
+    test_files: Sequence[Files] = ()
+    encoding: str = "utf-8"
+    tokenizer: str | Path | None = None  # Reuse this tokenizer's vocabulary and segmenters.
+    init_from: str | Path | None = None  # Fine-tune this model.
+    text: Files = ()  # More monolingual text for a segmenter.
+    word_counts: str | Path | None = None
+    codes: str | Path | None = None
+    target_segmentation: str | Path | None = None
+
+    def __post_init__(self) -> None:
+        if sum(given is not None for given in (self.tokenizer, self.init_from, self.codes)) > 1:
+            raise ValueError("--tokenizer, --init-from and --codes each fix the vocabulary, so give only one of them")
+
+    @property
+    def origin(self) -> str | Path | None:
+        """The tokenizer or model to start from."""
+        return self.tokenizer or self.init_from

@@ -1,0 +1,1 @@
+"""Our own Transformer, which every method but SGMR uses."""

@@ -1,0 +1,135 @@
+"""Sentence pairs as padded batches of ids, with a fresh draw for each (seed, epoch, example)."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute
+import torch
+import xxhash
+from datasets import Dataset
+from torch import Tensor
+
+from ..data.cache import batches, cached, digest
+from ..modeling.loss import IGNORED
+from ..segmentation.ragged import Ragged
+from ..segmentation.scheme import Side
+from ..segmentation.seeds import mix
+from ..segmentation.tokenization_bpeatt import BpeattTokenizer
+from ..segmentation.vocabulary import EOS, PAD
+
+ID_LISTS = pa.list_(pa.int32())
+_SIDES: tuple[Side, Side] = ("source", "target")
+_TWIN_KEY = 1
+
+
+class Batch(NamedTuple):
+    """Which pairs, and how to segment them. A draw is a random segmentation."""
+
+    rows: np.ndarray
+    epoch: int | None  # None outside training, where the segmentation is deterministic.
+    is_drawn: bool = True  # False makes it deterministic in training too.
+
+
+class Examples(torch.utils.data.Dataset):
+    """Indexed by `Batch`. `pairs` has the columns `source` and `target`, and may bring its own `labels`.
+
+    With `twins`, a training batch holds its pairs twice over: the same targets, and a second draw of the sources.
+    A row holds its sentence `streams` times, in as many vocabularies, and a batch's size counts one of them.
+    """
+
+    def __init__(
+        self, pairs: Dataset, tokenizer: BpeattTokenizer, seed: int, twins: bool = False, streams: int = 1
+    ) -> None:
+        if missing := [side for side in _SIDES if side not in pairs.column_names]:
+            raise ValueError(f"the dataset has no {missing[0]} column of raw text; `load_corpus` makes such datasets")
+        self.pairs, self.tokenizer, self.seed = pairs.with_format("arrow"), tokenizer, seed
+        self.twins, self.streams = twins, streams
+        self.fixed = _segment_once(pairs, tokenizer).with_format("arrow")
+        # Without candidates, and with EOS.
+        self.source_lengths, self.target_lengths = (
+            pyarrow.compute.list_value_length(self.fixed.data[side]).to_numpy() + 1 for side in _SIDES
+        )
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def __getitem__(self, batch: Batch) -> dict[str, Tensor]:
+        # A process whose share of a batch is empty still has to take part in the step.
+        rows = batch.rows if len(batch.rows) else np.zeros(1, np.int64)
+        seeds = mix(self.seed, batch.epoch, rows) if batch.epoch is not None and batch.is_drawn else None
+        sources, targets = (self._ids(side, rows, seeds) for side in _SIDES)
+        if self.twins and batch.epoch is not None:
+            twins = sources if seeds is None else self._ids("source", rows, mix(seeds, _TWIN_KEY))
+            sources, targets = Ragged.stack([sources, twins]), Ragged.stack([targets, targets])
+        input_ids = torch.from_numpy(sources.ending_in(EOS).padded(PAD))
+        labels = torch.from_numpy(targets.ending_in(EOS).padded(IGNORED))
+        if not len(batch.rows):
+            labels.fill_(IGNORED)
+        return {"input_ids": input_ids, "attention_mask": input_ids != PAD, "labels": labels}
+
+    def sample(self, most: int, side: Side) -> Ragged:
+        """One side's deterministic pieces, of at most `most` pairs, evenly spaced."""
+        step = -(-len(self) // most)
+        return from_arrow((self.fixed[:] if step == 1 else self.fixed[np.arange(0, len(self), step)])[side])
+
+    def _ids(self, side: Side, rows: np.ndarray, seeds: np.ndarray | None) -> Ragged:
+        scheme = self.tokenizer.scheme
+        if side == "target" and "labels" in self.pairs.column_names:
+            given = self.pairs[rows]["labels"]  # Null in the parts that bring none.
+            has_labels = np.flatnonzero(given.is_valid().to_numpy())
+            return from_arrow(self.fixed[rows][side]).replace(has_labels, from_arrow(given.drop_null()))
+        if not scheme.has_candidates(side) and not (scheme.samples(side) and seeds is not None):
+            return from_arrow(self.fixed[rows][side])
+        texts = self.pairs[rows].to_pydict()
+        return self.tokenizer.segment(texts[side], side, seeds, texts["source"]).sentences
+
+
+def collate(
+    collator: Callable[[list[dict[str, list[int]]]], Mapping[str, Tensor]] | None, batches: list[dict[str, Tensor]]
+) -> Mapping[str, Tensor]:
+    """The one batch as it is, or as a user's own collator makes it from the rows without their padding."""
+    (batch,) = batches
+    if collator is None:
+        return batch
+    sides = [batch["input_ids"].tolist(), batch["labels"].tolist()]
+    rows = [
+        ([token for token in ids if token != PAD], [token for token in labels if token != IGNORED])
+        for ids, labels in zip(*sides, strict=True)
+    ]
+    return collator(
+        [{"input_ids": ids, "attention_mask": [1] * len(ids), "labels": labels or [IGNORED]} for ids, labels in rows]
+    )
+
+
+def _segment_once(pairs: Dataset, tokenizer: BpeattTokenizer) -> Dataset:
+    """Both sides' deterministic pieces, in the narrowest type that holds them."""
+    plain = tokenizer.with_settings(num_candidates=0)
+    ids = pa.list_(pa.uint16()) if len(tokenizer) <= 2**16 else ID_LISTS
+    schema = pa.schema(dict.fromkeys(_SIDES, ids))
+
+    def make() -> Iterator[pa.Table]:
+        for table in batches(pairs, "Segmenting", rows=2000):
+            texts = {side: table[side].to_pylist() for side in _SIDES}
+            sides = [plain.segment(texts[side], side, sources=texts["source"]).sentences for side in _SIDES]
+            yield pa.table([to_arrow(side).cast(ids) for side in sides], schema=schema)
+
+    return cached(("ids", digest(pairs), tokenizer_digest(plain)), schema, make)
+
+
+def tokenizer_digest(tokenizer: BpeattTokenizer) -> str:
+    parts: Sequence[bytes] = [
+        *tokenizer.serialize().values(),
+        repr((tokenizer.scheme, tokenizer.added_tokens_encoder)).encode(),
+    ]
+    return xxhash.xxh3_128_hexdigest(b"".join(parts))
+
+
+def to_arrow(ids: Ragged) -> pa.Array:
+    return pa.ListArray.from_arrays(ids.offsets.astype(np.int32), ids.values.astype(np.int32))
+
+
+def from_arrow(column: pa.ChunkedArray) -> Ragged:
+    lists = column.combine_chunks()
+    return Ragged.from_lengths(lists.flatten().to_numpy().astype(np.int64), lists.value_lengths().to_numpy())

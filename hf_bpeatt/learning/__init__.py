@@ -1,0 +1,1 @@
+"""What is learned from text before or beside a model: vocabularies, segmenters, phrases and the shortlist."""

@@ -1,0 +1,79 @@
+"""The model card."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import asdict
+
+from huggingface_hub import ModelCardData
+from transformers import PreTrainedConfig
+
+from ..families.registry import family_of
+from ..languages import base_code
+from ..segmentation.scheme import Scheme
+from .record import Record, Scores
+
+CARD_MARK = "Trained with hf-bpeatt."
+_NAME_LINE = re.compile(r'^name = ".*$', re.MULTILINE)
+_USAGE = """\
+```python
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+
+name = "."  # this folder, or its Hub id
+tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=True)
+model = AutoModelForSeq2SeqLM.from_pretrained(name, trust_remote_code=True)
+
+inputs = tokenizer(["Your sentence here."], padding=True, return_tensors="pt")
+print(tokenizer.batch_decode(model.generate(**inputs), skip_special_tokens=True))
+```"""
+
+
+def model_card(config: PreTrainedConfig, scheme: Scheme, record: Record | None = None) -> str:
+    languages = [code for code in (config.source_language, config.target_language) if code]
+    data_name = record["data"]["name"] if record else None
+    metadata = ModelCardData(
+        language=[base_code(code) for code in languages if re.fullmatch("[a-z]{2,3}", base_code(code))] or None,
+        library_name="transformers",
+        pipeline_tag="translation",
+        tags=["hf-bpeatt"],
+        datasets=[data_name] if data_name and "/" in data_name else None,
+    )
+    segmentation = {name: value for name, value in asdict(scheme).items() if value != getattr(Scheme, name)}
+    facts = {
+        "Method": record and record["settings"]["method"],
+        "Segmentation": ", ".join(f"{name}={value}" for name, value in segmentation.items()) or "BPE on both sides",
+        "Data": record and f"{data_name or 'a local corpus'}, {record['data']['pairs']:,} training pairs",
+        "Size": f"{config.encoder_layers}+{config.decoder_layers} layers of width {config.d_model}",
+        "Training": record and f"{record['steps']:,} steps, {record['epochs']:.1f} epochs",
+    }
+    lines = [
+        f"---\n{metadata.to_yaml()}\n---\n",
+        f"# Translation: {_plain(' to '.join(languages))}\n",
+        f"{CARD_MARK}\n",
+    ]
+    lines += [f"- {name}: {_plain(fact)}" for name, fact in facts.items() if fact]
+    if record and record["scores"]:
+        lines += ["\n## Scores\n", _score_lines(record["scores"])]
+    needs = "`torch`, `transformers` and `icu4py`" if scheme.dictionary_breaks else "`torch` and `transformers`"
+    usage = _USAGE
+    if not family_of(config).carries_code:
+        needs, usage = "`hf-bpeatt`", usage.replace("from transformers", "import hf_bpeatt\nfrom transformers")
+    lines += ["\n## Use\n", f"It needs only {needs}. Give it one sentence at a time.\n", usage]
+    return "\n".join(lines) + "\n"
+
+
+def _score_lines(scores: Mapping[str, Scores]) -> str:
+    return "\n".join(
+        f"- {_plain(name)}: BLEU {score['bleu']:.2f} `{score['bleu_signature']}`\n"
+        f"- {_plain(name)}: chrF {score['chrf']:.2f} `{score['chrf_signature']}`"
+        for name, score in scores.items()
+    )
+
+
+def naming(card: str, repo_id: str) -> str:
+    """The card with its example loading from the Hub."""
+    return _NAME_LINE.sub(f'name = "{repo_id}"', card)
+
+
+def _plain(text: object) -> str:
+    """Users' names for things stay text in Markdown."""
+    return re.sub(r"([\\`*\[\]<>&])", r"\\\1", " ".join(str(text).split()))

@@ -1,0 +1,32 @@
+"""What `run.json` says of a run. The model card is written from it."""
+
+from typing import TypedDict
+
+from ..config.plan import Settings
+from ..evaluation.scores import TextScores
+
+RECORD = "run.json"
+
+
+class DataSummary(TypedDict):
+    name: str | None  # Only a public one.
+    pairs: int
+    dropped: dict[str, int]  # By the reason.
+
+
+class Scores(TextScores):
+    loss: float
+
+
+class Record(TypedDict):
+    format_version: int
+    attempt: str  # Tells this run's checkpoints from those of a later one in the same folder.
+    identity: Settings  # All that decided the weights.
+    settings: Settings
+    data: DataSummary
+    seconds: dict[str, float]
+    steps: int
+    epochs: float
+    history: list[dict[str, float]]
+    scores: dict[str, Scores]  # By the split.
+    test_digests: dict[str, str]  # Of the text that was scored.

@@ -1,0 +1,1 @@
+"""A whole run, stage by stage, and the folder that it writes."""

@@ -1,0 +1,136 @@
+"""A run's output folder: what may be overwritten, what can be resumed, and how the finished model moves in."""
+
+import json
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import cast
+
+from ..config.plan import Settings
+from ..files import open_output, staged
+from ..publishing.card import CARD_MARK
+from ..publishing.contents import ADAPTER_FILES, CARD, CODE_FILES, MODEL_FILES, TOKENIZER_FILES, saved_files
+from ..publishing.record import RECORD, Record
+from ..segmentation.tokenization_bpeatt import BpeattTokenizer
+from ..storage import read_json
+from ..training.checkpoints import complete_checkpoints
+from .ledger import Ledger
+
+RETRAIN = "restore it, or pass --overwrite to train again"
+_TENSORBOARD_LOGS = "runs"
+_SAVED_NAMES = {RECORD, *TOKENIZER_FILES, *MODEL_FILES, *ADAPTER_FILES, *CODE_FILES}
+
+
+def translations_file(split: str) -> str:
+    return f"translations/{Path(split).name}.txt"
+
+
+class OutputFolder:
+    """An attempt at a run keeps all its state in `checkpoints/` until its model is saved and scored.
+
+    `run.json` marks a saved model. `checkpoints/run.json` says which attempt the checkpoints belong to.
+    """
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.checkpoints = self.path / "checkpoints"
+        self.tokenizer = self.checkpoints / "tokenizer"
+        self.ledger = Ledger(self.path)
+
+    def record(self) -> Record | None:
+        """That of the saved model. Another program's `run.json` is none."""
+        record = read_json(self.path / RECORD, RETRAIN) if (self.path / RECORD).exists() else {}
+        return cast(Record, record) if "identity" in record else None
+
+    def attempt(self) -> dict:
+        """What `start` noted, or nothing if no attempt is under way."""
+        return read_json(self.checkpoints / RECORD, RETRAIN) if (self.checkpoints / RECORD).exists() else {}
+
+    def is_from_this_attempt(self, record: Record) -> bool:
+        return "attempt" in record and record["attempt"] == self.attempt().get("attempt")
+
+    def adopt_released_run(self) -> None:
+        """Format 3 kept no ledger. Its record names the translations, and its card bears a mark."""
+        with suppress(ValueError):
+            if (record := self.record()) and "attempt" not in record and not self.ledger.path.exists():
+                card = self.path / CARD
+                is_marked = card.exists() and CARD_MARK.encode() in card.read_bytes()
+                self.ledger.adopt([*map(translations_file, record["scores"]), *[CARD] * is_marked])
+
+    def protect(self, overwrite: bool) -> None:
+        """Refuse to replace a model unless `overwrite`, and the user's own files in any case."""
+        is_under_way = (self.checkpoints / RECORD).exists()
+        if any(self.checkpoints.glob("[!.]*")) and not is_under_way:
+            raise ValueError(f"{self.checkpoints} holds another program's files; choose another --output-dir")
+        found = [path.name for path in self.path.glob("*") if path.name in _SAVED_NAMES]
+        has_model = "tokenizer_config.json" in found or self.ledger.path.exists()
+        if found and has_model and not overwrite:
+            raise ValueError(
+                f"{self.path} already holds a model or tokenizer; choose another --output-dir, or pass --overwrite"
+            )
+        if found and not ((has_model or is_under_way) and overwrite):
+            raise ValueError(f"saving would replace {self.path / min(found)}; choose another --output-dir")
+
+    def can_resume(self, identity: Settings, overwrite: bool) -> bool:
+        """Whether an unfinished run with this identity is here. Refuses to lose another one unless `overwrite`."""
+        if not (complete_checkpoints(self.checkpoints) and (self.checkpoints / RECORD).exists()):
+            return False
+        with suppress(*[ValueError] * overwrite):
+            if changes := differences(self.attempt()["identity"], identity):
+                raise ValueError(
+                    f"{self.path} holds an unfinished run with other settings ({changes}); "
+                    "rerun its command to resume it, or pass --overwrite"
+                )
+            return True
+        return False
+
+    def start(self, identity: Settings, tokenizer: BpeattTokenizer, tokenizer_seconds: float) -> None:
+        self.remove_checkpoints()
+        attempt = {"attempt": uuid.uuid4().hex, "identity": identity, "tokenizer_seconds": tokenizer_seconds}
+        with open_output(self.checkpoints / RECORD) as file:
+            json.dump(attempt, file)
+        with staged(self.tokenizer) as draft:
+            tokenizer.save_pretrained(draft)
+
+    @contextmanager
+    def replacing_model(self) -> Iterator[Path]:
+        """A folder to save into. Its files replace an earlier model's only once all are written."""
+        with staged(self.path) as draft:
+            draft.mkdir()
+            yield draft
+            for weights in draft.glob("*.safetensors"):
+                shutil.copymode(draft / "tokenizer_config.json", weights)  # safetensors lets only its owner read.
+            # The record goes first and comes last, so that it never vouches for a mixture of two models.
+            (self.path / RECORD).unlink(missing_ok=True)
+            self.ledger.clear()
+            with suppress(ValueError):  # A damaged configuration names no code.
+                for path in saved_files(self.path):
+                    path.unlink()
+            for name in _SAVED_NAMES:
+                (self.path / name).unlink(missing_ok=True)
+
+    def save_record(self, record: Record) -> None:
+        with open_output(self.path / RECORD) as file:
+            json.dump(record, file, indent=1, ensure_ascii=False)
+
+    def remove_checkpoints(self) -> None:
+        if (self.checkpoints / _TENSORBOARD_LOGS).exists():
+            shutil.copytree(self.checkpoints / _TENSORBOARD_LOGS, self.path / _TENSORBOARD_LOGS, dirs_exist_ok=True)
+        for checkpoint in complete_checkpoints(self.checkpoints).values():
+            checkpoint.rename(checkpoint.with_name(f"removed-{checkpoint.name}"))  # No half of one may look whole.
+        for leftover in [*self.checkpoints.glob("*/"), self.checkpoints, *self.path.glob(".partial-*")]:
+            shutil.rmtree(leftover, ignore_errors=True)
+
+
+def differences(old: Settings, new: Settings) -> str:
+    """Names what changed between two runs' identities, or is empty."""
+    new = json.loads(json.dumps(new))
+
+    def describe(name: str) -> str:
+        if name.endswith("_digest"):
+            return f"the {name.removesuffix('_digest').replace('_', ' ')} changed"
+        return f"{name} was {old.get(name, 'unset')}, now {new.get(name, 'unset')}"
+
+    return "; ".join(describe(name) for name in sorted(old.keys() | new.keys()) if old.get(name) != new.get(name))

@@ -1,0 +1,98 @@
+"""The first stages: from a user's options to a checked plan and its corpus."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from datasets import Dataset, DatasetDict
+from transformers.integrations import get_reporting_integration_callbacks
+
+from ..config.arguments import BpeattTrainingArguments
+from ..config.effects import idle_settings, refuse, rules_for_a_run
+from ..config.inputs import Inputs
+from ..config.plan import Plan, Settings
+from ..config.resolution import resolve
+from ..config.settings import checked
+from ..data.cleaning import clean
+from ..data.corpus import load_corpus, text_bytes, with_validation
+from ..data.splits import TRAIN
+from ..evaluation.scores import Scorer
+from ..families.builder import Builder
+from ..families.loading import load_tokenizer
+from ..families.registry import FAMILIES, family_for
+from ..segmentation.tokenization_bpeatt import BpeattTokenizer
+from ..translation.translator import check_line_lengths
+
+
+class Draft(NamedTuple):
+    """A plan whose sizes are not yet fitted to the corpus. It is enough to check the settings and to read the text."""
+
+    plan: Plan
+    builder: Builder
+    start_tokenizer: BpeattTokenizer | None
+
+    @classmethod
+    def of(cls, inputs: Inputs, options: Settings) -> "Draft":
+        plan, tokenizer = resolve(inputs, checked(options)), None
+        if inputs.origin is not None:
+            tokenizer = load_tokenizer(inputs.origin)
+            maker = next(family for family in FAMILIES if family.tokenizer_class is type(tokenizer))
+            plan = resolve(inputs, plan.given, maker.builder().start(plan, tokenizer))
+        return cls(plan, family_for(plan.recipe.method).builder(), tokenizer)
+
+    def idle_settings(self) -> dict[str, str]:
+        return idle_settings(self.plan, [*self.builder.rules(self.plan), *rules_for_a_run(self.plan)])
+
+    def sized_for(self, pairs: Dataset | None) -> Plan:
+        return resolve(self.plan.inputs, self.plan.given, self.plan.start, text_bytes(pairs) if pairs else 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    plan: Plan
+    builder: Builder
+    start_tokenizer: BpeattTokenizer | None
+    corpus: DatasetDict  # Cleaned, and with a validation split.
+    dropped: dict[str, int]
+
+    @classmethod
+    def of(cls, inputs: Inputs, options: Settings) -> "Job":
+        draft = Draft.of(inputs, options)
+        check_for_training(draft)
+        corpus, dropped = read_corpus(draft.plan)
+        corpus = with_validation(corpus)
+        return cls(draft.sized_for(corpus[TRAIN]), draft.builder, draft.start_tokenizer, corpus, dropped)
+
+
+def check_for_training(draft: Draft) -> None:
+    """Meet every fault of the settings now, so that none waits until a large corpus has been read."""
+    plan = draft.plan
+    refuse(draft.idle_settings())
+    args = BpeattTrainingArguments(**plan.training)
+    if args.watched_metric not in ("eval_bleu", "eval_chrf", "eval_loss"):
+        raise ValueError(f"metric_for_best_model must be bleu, chrf or loss, not {args.metric_for_best_model}")
+    try:
+        for logger in get_reporting_integration_callbacks(args.report_to):
+            logger()
+    except RuntimeError as error:  # Its package is not installed.
+        raise ValueError(str(error)) from None
+    Scorer([["x"]], plan.inputs.tgt, plan.decoding.bleu_tokenizer)
+
+
+def read_corpus(plan: Plan) -> tuple[DatasetDict, dict[str, int]]:
+    """The corpus with its training pairs cleaned, and how many were dropped for each reason."""
+    inputs = plan.inputs
+    corpus = load_corpus(
+        inputs.data,
+        inputs.src,
+        inputs.tgt,
+        train=inputs.train_files,
+        dev=inputs.dev_files,
+        tests=inputs.test_files,
+        encoding=inputs.encoding,
+        lowercase=plan.scheme.lowercase,
+    )
+    for name in corpus.keys() - {TRAIN}:
+        for side in ("source", "target"):
+            check_line_lengths(list(corpus[name][side]), origin=f"the {name} set")
+    corpus[TRAIN], dropped = clean(corpus[TRAIN], plan.cleaning, plan.scheme.pretokenized)
+    return corpus, dropped

@@ -1,0 +1,50 @@
+"""The stage that scores a saved model on the dev and test sets, and writes its translations and its card."""
+
+from ..data.cache import digest
+from ..data.corpus import held_out_tests
+from ..data.splits import VALIDATION
+from ..families.loading import check_pair, load_model, load_tokenizer
+from ..progress import log
+from ..publishing.card import model_card
+from ..publishing.contents import CARD
+from ..publishing.record import Record
+from ..training.validation import Validator
+from .output_folder import OutputFolder, translations_file
+from .planning import Job
+
+
+def scored_splits(job: Job) -> list[str]:
+    return [VALIDATION, *held_out_tests(job.corpus)]
+
+
+def open_saved(job: Job, folder: OutputFolder, device: str | None) -> Validator:
+    model, tokenizer = load_model(folder.path, device), load_tokenizer(folder.path)
+    check_pair(model, tokenizer)
+    return Validator(model, tokenizer, job.plan.training["batch_tokens"], job.plan.decoding.bleu_tokenizer)
+
+
+def score(job: Job, folder: OutputFolder, record: Record) -> None:
+    """Bring `record` and the folder up to date with every split that is new or has changed."""
+    digests = {name: digest(job.corpus[name]) for name in scored_splits(job)}
+    known = {VALIDATION: digests[VALIDATION]} | record["test_digests"]  # The dev set is part of a run's identity.
+    wanted = [
+        name
+        for name in digests
+        if name not in record["scores"]
+        or known[name] != digests[name]
+        or not (folder.path / translations_file(name)).exists()
+    ]
+    folder.ledger.check(map(translations_file, wanted))
+    validator = open_saved(job, folder, "cpu" if job.plan.training["use_cpu"] or not wanted else None)
+    for name in wanted:
+        examples = job.builder.examples(job.corpus[name], validator.tokenizer, seed=0)
+        translations, record["scores"][name] = validator.measure(examples)
+        record["test_digests"][name] = digests[name]
+        folder.ledger.write(translations_file(name), "".join(line + "\n" for line in translations))
+        folder.save_record(record)
+
+    if not folder.ledger.is_users(CARD):
+        if wanted or folder.is_from_this_attempt(record):
+            folder.ledger.write(CARD, model_card(validator.model.config, validator.tokenizer.scheme, record))
+    elif wanted:
+        log.warning("%s has your edits, so the new scores are only in run.json", folder.path / CARD)

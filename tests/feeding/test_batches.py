@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+import torch
+from datasets import Dataset
+
+from hf_bpeatt.feeding.batching import TokenBatches
+from hf_bpeatt.feeding.examples import Batch, Examples
+from hf_bpeatt.feeding.parts import Part, joined
+
+
+@pytest.mark.parametrize("processes", [1, 3])
+def test_batches_cover_each_pair_once_within_the_limit(processes):
+    sources, targets = np.random.default_rng(0).integers(1, 60, (2, 500))
+    epochs = []
+    for epoch in (0, 1):
+        shares = [TokenBatches(sources, targets, 200, 7, rank, processes) for rank in range(processes)]
+        for share in shares:
+            share.epoch = epoch
+        batches = [np.concatenate([batch.rows for batch in parts]) for parts in zip(*shares, strict=True)]
+        assert sorted(np.concatenate(batches)) == list(range(500))
+        assert all(len(rows) * max(sources[rows].max(), targets[rows].max()) <= 200 for rows in batches)
+        epochs.append([frozenset(rows) for rows in batches])
+    assert len(epochs[0]) == len(epochs[1]) == len(shares[0])
+    assert set(epochs[0]) != set(epochs[1])
+
+
+def test_draws_depend_on_seed_epoch_and_example_alone(tokenizer, demo):
+    noisy = tokenizer.with_settings(bpe_dropout=0.5, sample_target=True)
+
+    def drawn(rows, epoch, seed=1):
+        batch = Examples(demo["test"], noisy, seed)[Batch(np.array(rows), epoch)]
+        return [[token for token in batch[name][-1].tolist() if token > 0] for name in ("input_ids", "labels")]
+
+    assert drawn([5], 0) == drawn([9, 2, 5], 0)
+    for other in (drawn([5], 1), drawn([5], 0, seed=2)):
+        assert all(mine != theirs for mine, theirs in zip(drawn([5], 0), other, strict=True))
+    fixed = noisy(demo["test"][5]["source"], text_target=demo["test"][5]["target"])
+    assert drawn([5], None) == [fixed.input_ids, fixed.labels]
+
+
+def test_twins_share_their_target_and_differ_in_the_sources_draw(tokenizer, demo):
+    noisy = tokenizer.with_settings(num_candidates=0, bpe_dropout=0.5, sample_source=True, sample_target=True)
+    examples, rows = Examples(demo["test"], noisy, 1, twins=True), np.arange(4)
+    batch = examples[Batch(rows, 0)]
+    assert torch.equal(*batch["labels"].chunk(2))
+    assert not torch.equal(*batch["input_ids"].chunk(2))
+    assert noisy.batch_decode(batch["input_ids"], skip_special_tokens=True) == 2 * demo["test"]["source"][:4]
+    assert len(examples[Batch(rows, None)]["labels"]) == 4
+    assert torch.equal(*examples[Batch(rows, 0, is_drawn=False)]["input_ids"].chunk(2))
+
+
+def test_parts_are_weighted_and_tagged():
+    def pairs(*sources):
+        return Dataset.from_dict({"source": sources, "target": [source.upper() for source in sources]})
+
+    mixed = joined([Part(pairs("a", "b"), 2), Part(pairs("c", "d", "e", "f"), 0.5, "<bt>")])
+    assert mixed[:] == {"source": ["a", "a", "b", "b", "<bt> c", "<bt> e"], "target": list("AABBCE")}
