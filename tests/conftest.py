@@ -85,6 +85,14 @@ def good_model():
     )
 
 
+@pytest.fixture(scope="session")
+def default_model():
+    """The folder of a model of the default method that has learned the demo grammar, and its slots."""
+    shape = {"d_model": 64, "encoder_ffn_dim": 128, "decoder_ffn_dim": 128, "encoder_layers": 2, "dropout": 0.0}
+    sizes = {"vocab_size": 250, "max_steps": 700, "batch_tokens": 600}
+    return trained_once("default", "demo", preset="tiny", eval_strategy="no", bf16=False, **shape, **sizes)
+
+
 @pytest.fixture
 def bpeatt(capsys):
     """Runs a command in this process and returns what it printed."""

@@ -10,6 +10,7 @@ from .options import Parser, add_filter_options, filter_lines, tokenizer_changes
 
 def main(parser: Parser, arguments: list[str]) -> None:
     add_filter_options(parser)
+    parser.add_argument("--glossary", metavar="FILE", help="a table or TBX file of terms to use, or to keep")
     parser.add_argument("--beam", type=int, metavar="N", help="default: the model's, usually 5")
     parser.add_argument("--length-penalty", type=float, metavar="X", help="higher prefers longer translations")
     parser.add_argument("--nbest", type=int, metavar="N", help="write N lines for each: line number, score, text")
@@ -26,6 +27,7 @@ def main(parser: Parser, arguments: list[str]) -> None:
         options.engine,
         options.int8,
         options.shortlist,
+        options.glossary,
         **tokenizer_changes(options),
     )
 

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from ..evaluation import plots
 from ..runs.ledger import Ledger
-from .tables import as_latex, as_markdown, caption, score_table
+from .tables import REAL_TEXT_NOTE, as_latex, as_markdown, caption, real_text_table, score_table, verdict
 
 REPORT = "report.html"
 _FILES = ("results.json", "results.md", "results.tex", REPORT)
@@ -34,6 +34,9 @@ def write_report(results: dict[str, Any], folder: Path) -> None:
         table=score_table(results),
         caption=caption(results),
         charts=charts,
+        verdict=verdict(results),
+        probes=real_text_table(results),
+        probes_note=REAL_TEXT_NOTE,
     )
     contents = [json.dumps(results, indent=1, ensure_ascii=False), as_markdown(results), as_latex(results), page]
     files = dict(zip(_FILES, contents, strict=True)) | {f"charts/{name}.svg": svg for name, svg in charts.items()}

@@ -13,6 +13,7 @@ from datasets import Dataset, DatasetDict
 from ..data.corpus import held_out_tests
 from ..data.counts import count_words
 from ..data.splits import TRAIN, VALIDATION
+from ..evaluation.probes import copied_share, probe
 from ..evaluation.rare_words import by_split_share, split_counts, word_f1_by_frequency
 from ..evaluation.scores import Scorer
 from ..evaluation.segmentations import segmented_words
@@ -25,6 +26,7 @@ from ..runs.output_folder import OutputFolder, translations_file
 from ..segmentation.joiners import with_joiners
 from ..segmentation.scheme import Side
 from ..segmentation.tokenization_bpeatt import BpeattTokenizer
+from ..translation.translator import Translator
 
 FORMAT_VERSION = 1
 _EXAMPLES = 8
@@ -88,7 +90,23 @@ def collect_results(systems: Mapping[str, Trained], corpus: DatasetDict, languag
         "significance": significance,
         "systems": {name: _training_summary(runs) for name, runs in records.items()},
         "tests": tests,
+        "real_text": _real_text(systems, corpus, judge.scheme.pretokenized),
     }
+
+
+def _real_text(systems: Mapping[str, Trained], corpus: DatasetDict, pretokenized: bool) -> dict[str, dict[str, float]]:
+    """For each system's first seed, the rates of `probe`, and the share of unseen words copied, on the dev set."""
+    sources, references = (list(corpus[VALIDATION][side]) for side in ("source", "target"))
+    counts = (count_words(corpus[TRAIN], side, pretokenized, lowercase=False) for side in ("source", "target"))
+    seen = {word.strip() for words in counts for word in words}
+    rates = {}
+    for name in progress_bar("Probing", iterable=systems):
+        trained = systems[name]
+        device = "cpu" if trained.records()[0]["settings"].get("use_cpu") else None
+        rates[name] = probe(Translator.load(trained.folders[0], device=device).translate, sources, references)
+        if (copied := copied_share(sources, references, trained.translations(VALIDATION)[0], seen)) is not None:
+            rates[name]["unseen words copied"] = copied
+    return rates
 
 
 def _training_summary(records: list[Record]) -> dict[str, Any]:

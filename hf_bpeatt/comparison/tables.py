@@ -12,6 +12,11 @@ _LATEX_NAMES = {
     "|": "textbar",
 }
 
+REAL_TEXT_NOTE = (
+    "Generated from the dev set, for the first seed: the share of each kind that a translation keeps, and chrF on "
+    "changed text as a share of that on clean text."
+)
+
 
 class Cell(NamedTuple):
     mean: float
@@ -54,6 +59,32 @@ def caption(results: dict[str, Any]) -> str:
     )
 
 
+def verdict(results: dict[str, Any]) -> str:
+    """One sentence. The dev set chooses the system, so that the test sets stay a fair measure of it."""
+    baseline, dev = next(iter(results["systems"])), results["tests"]["validation"]["scores"]
+    best = max(dev, key=lambda system: dev[system]["bleu"])
+    if best == baseline:
+        return f"No system beats {baseline} in dev BLEU." if len(dev) > 1 else f"{baseline} is the only system."
+    test = list(results["tests"])[min(1, len(results["tests"]) - 1)]
+    scores = results["tests"][test]["scores"]
+    gain, p_value = scores[best]["bleu"] - scores[baseline]["bleu"], scores[best]["p_value"]
+    sureness = f"a significant difference (p = {p_value:.3f})" if p_value < 0.05 else "which may be chance"
+    return (
+        f"{best} has the best dev BLEU, and on {test} it is {abs(gain):.2f} "
+        f"{'above' if gain >= 0 else 'below'} {baseline}, {sureness}."
+    )
+
+
+def real_text_table(results: dict[str, Any]) -> list[list[str]]:
+    """A header, and a row for each kind of probe."""
+    rates = results["real_text"]
+    rows = [
+        [kind, *(f"{own[kind]:.2f}" if kind.startswith("chrF") else f"{own[kind]:.0%}" for own in rates.values())]
+        for kind in next(iter(rates.values()))
+    ]
+    return [["Real text", *rates], *rows]
+
+
 def as_markdown(results: dict[str, Any]) -> str:
     def escape(text: str) -> str:
         return re.sub(r"([\\`*_|\[\]<])", r"\\\1", text)
@@ -64,10 +95,15 @@ def as_markdown(results: dict[str, Any]) -> str:
         table.append(
             [escape(system), *((f"**{c.text()}**" if c.is_best else c.text()) + escape(c.mark) for c in cells)]
         )
+    probes = [list(map(escape, row)) for row in real_text_table(results)]
+    parts = [_markdown_table(table), escape(caption(results)), _markdown_table(probes), escape(REAL_TEXT_NOTE)]
+    return "\n\n".join([*parts, escape(verdict(results))]) + "\n"
+
+
+def _markdown_table(table: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    table.insert(1, ["-" * width for width in widths])
-    lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in table]
-    return "\n".join([*lines, "", escape(caption(results)), ""])
+    rows = [table[0], ["-" * width for width in widths], *table[1:]]
+    return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows)
 
 
 def as_latex(results: dict[str, Any]) -> str:

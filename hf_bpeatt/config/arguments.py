@@ -26,6 +26,7 @@ _UNUSED_BY_REASON = {
     "only a finished model is uploaded": "hub_strategy hub_always_push",
 }
 UNUSED = {name: reason for reason, names in _UNUSED_BY_REASON.items() for name in names.split()}
+VARIATIONS = ("swap_words", "text_noise", "short_lines")
 
 
 @dataclass
@@ -52,6 +53,9 @@ class BpeattTrainingArguments(Seq2SeqTrainingArguments):
     consistency: Annotated[float, "unless 0, read each pair twice, and weigh how the predictions differ"] = 0.0
     shared_spelling: Annotated[float, "the weight of a piece's character n-grams, against 1 for its own vector"] = 0.0
     phrases: Annotated[int, "the most pairs of source pieces that get a vector of their own"] = 0
+    swap_words: Annotated[float, "how often a rare word on both sides of a pair gives way to a fresh one"] = 0.0
+    text_noise: Annotated[float, "the share of pairs that get typing errors or odd case in an epoch"] = 0.0
+    short_lines: Annotated[float, "the share of pairs from which a word or phrase is cut as a pair of its own"] = 0.0
     dropout_warmup: Annotated[float, "epochs until dropout is at its full rate"] = 0.0
     draw_warmup: Annotated[float, "epochs until every batch has freshly drawn segmentations"] = 0.0
 
@@ -110,5 +114,8 @@ class BpeattTrainingArguments(Seq2SeqTrainingArguments):
         for name in ("consistency", "shared_spelling", "phrases", "dropout_warmup", "draw_warmup", "muon_factor"):
             if getattr(self, name) < 0:
                 raise ValueError(f"{name} cannot be negative, not {getattr(self, name)}")
+        for name in VARIATIONS:
+            if not 0 <= getattr(self, name) <= 1:
+                raise ValueError(f"{name} is a probability, so it cannot be {getattr(self, name)}")
         if self.minutes is not None and self.lr_scheduler_type not in ("linear", "inverse_sqrt", "cosine"):
             raise ValueError("with a time budget, lr_scheduler_type must be linear, cosine or inverse_sqrt")

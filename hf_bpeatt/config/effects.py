@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..modeling.configuration_bpeatt import BpeattConfig
 from ..segmentation.network import NetworkConfig
 from ..segmentation.scheme import COUNT_SEGMENTERS, WORD_SEGMENTERS
-from .arguments import BpeattTrainingArguments
+from .arguments import VARIATIONS, BpeattTrainingArguments
 from .plan import Decoding, Plan, SegmenterTraining, VocabularySize
 from .resolution import DROPOUTS
 from .settings import all_settings, names_in
@@ -100,17 +100,25 @@ def _scheme_rules(plan: Plan) -> list[Rule]:
     is_random = drawn or (candidates and scheme.rare_probability)
     how = "add --sample-source or --sample-target"
     return [
-        Rule(has_labels, ["sample_target"], "--target-segmentation fixes the targets"),
+        Rule(
+            has_labels,
+            ["sample_target", "copy_slots", "near_words", *VARIATIONS],
+            "--target-segmentation fixes the targets",
+        ),
         Rule(not drawn & from_bpe, ["bpe_dropout"], f"nothing is drawn from BPE; {how}"),
         Rule(not drawn - from_bpe, ["temperature"], "nothing is drawn from a learned segmenter"),
         Rule(not is_random, ["shared_draws", "draw_warmup"], f"nothing is drawn; {how}"),
         Rule(not sampled, ["draw_frequency"], f"nothing is drawn; {how}"),
         Rule(
             not candidates,
-            ["candidate", "rare_frequency", "rare_probability", "fusion_layers"],
+            ["candidate", "rare_frequency", "rare_probability", *["fusion_layers"] * (not scheme.has_hints)],
             "there are no candidates; add --num-candidates 1",
         ),
-        Rule(not plan.model["fusion_layers"], ["num_candidates"], "the model has no fusion layer to read them"),
+        Rule(
+            not plan.model["fusion_layers"],
+            ["num_candidates", "near_words"],
+            "the model has no fusion layer to read them",
+        ),
         Rule(not uses_merges, ["num_merges"], "neither side is segmented by BPE"),
     ]
 

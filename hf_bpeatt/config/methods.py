@@ -17,6 +17,8 @@ _PLAIN: dict[str, Any] = {
     "draw_frequency": 0,
     "bpe_dropout": 0.1,
     "num_candidates": 0,
+    "copy_slots": False,
+    "near_words": False,
 }
 _DRAWN = _PLAIN | {"sample_source": True, "sample_target": True}
 
@@ -26,7 +28,8 @@ METHODS: dict[str, dict[str, Any]] = {
     "bpeatt": _PLAIN | {"num_candidates": 1, "candidate": "bpe-dropout"},
     "bpeatt-plus": _DRAWN
     | {"shared_draws": True, "draw_frequency": 10, "bpe_dropout": 0.2, "draw_warmup": 60}
-    | {"shared_spelling": 1.4, "phrases": 16_000},
+    | {"shared_spelling": 1.4, "phrases": 16_000}
+    | {"copy_slots": True, "near_words": True, "swap_words": 0.6, "text_noise": 0.15, "short_lines": 0.15},
     **{name: _PLAIN | {"target_segmenter": name} for name in LEARNED_SEGMENTERS},
     "spm": _PLAIN | {"source_segmenter": "spm", "target_segmenter": "spm"},
     "sgmr": _PLAIN,  # Its second stream is a model of its own kind, not a setting.

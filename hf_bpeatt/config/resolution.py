@@ -12,7 +12,7 @@ from ..data.cleaning import Cleaning
 from ..modeling.configuration_bpeatt import BpeattConfig
 from ..segmentation.network import NetworkConfig
 from ..segmentation.scheme import Scheme
-from .arguments import BpeattTrainingArguments
+from .arguments import VARIATIONS, BpeattTrainingArguments
 from .hardware import device_defaults
 from .inputs import Inputs
 from .methods import METHODS, default_method
@@ -42,11 +42,10 @@ def resolve(inputs: Inputs, given: Settings, start: Start | None = None, corpus_
     implied |= {"method": recipe.method, "preset": recipe.preset}
     chosen = overridden(_adjusted(implied, inputs, given, start), given)
 
-    # With no candidates there is nothing to fuse.
-    model = {"fusion_layers": int(chosen["num_candidates"] > 0), **keywords_of(BpeattConfig, chosen)}
+    scheme = Scheme(**keywords_of(Scheme, chosen))
+    model = {"fusion_layers": int(scheme.num_candidates > 0 or scheme.has_hints), **keywords_of(BpeattConfig, chosen)}
     _check_model(model)
     training = {"num_train_epochs": UNLIMITED_EPOCHS, **keywords_of(BpeattTrainingArguments, chosen)}
-    scheme = Scheme(**keywords_of(Scheme, chosen))
     return Plan(
         inputs,
         start,
@@ -71,6 +70,8 @@ def _adjusted(implied: dict, inputs: Inputs, given: Settings, start: Start | Non
         void.append("phrases")
     if "dropout" in given:
         void.append("dropout_warmup")  # A user's own rate holds from the start.
+    if inputs.target_segmentation:
+        void += ["copy_slots", "near_words", *VARIATIONS]  # The labels are fixed, so no pair can be changed.
     adjusted = {name: value for name, value in implied.items() if name not in void}
     if inputs.init_from:
         adjusted["learning_rate"] *= _FINE_TUNING_RATE

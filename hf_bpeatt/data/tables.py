@@ -19,8 +19,8 @@ from .lines import Pair, suffix
 TABLE_SUFFIXES = (".tsv", ".csv", ".jsonl", ".ndjson", ".json", ".parquet")
 _ROLE_NAMES = [["source", "src"], ["target", "tgt", "trg"]]
 _COLUMN_FORM = re.compile(r"[\w.-]*\*[\w.-]*( text| sentence)?")  # with * for the side's name
-_HEADER_WITHIN = 10  # lines, which leaves room for a title
-_SIDE_NAME = re.compile(rf"({'|'.join([*CODES, 'source', 'target'])})([_.-]\w+)?", re.IGNORECASE)
+HEADER_WITHIN = 10  # lines, which leaves room for a title
+SIDE_NAME = re.compile(rf"({'|'.join([*CODES, 'source', 'target'])})([_.-]\w+)?", re.IGNORECASE)
 _PAIR_IN_NAME = re.compile(rf"(?<![a-z])({'|'.join(CODES)})-({'|'.join(CODES)})(?![a-z])")
 
 
@@ -48,8 +48,8 @@ def read_records(records: Iterable[Any], languages: Pair, origin: object) -> Ite
             raise ValueError(f"{origin}, record {number}: expected an object with the keys {' and '.join(languages)}")
         if keys is None or keys[0] not in record or keys[1] not in record:
             names = list(record)
-            if (columns := _find_columns(names, languages)) is None:
-                raise _missing_language(f"{origin}, record {number}", names, languages)
+            if (columns := find_columns(names, languages)) is None:
+                raise missing_language(f"{origin}, record {number}", names, languages)
             keys = names[columns[0]], names[columns[1]]
         source, target = record[keys[0]], record[keys[1]]
         if isinstance(source, list | dict) or isinstance(target, list | dict):
@@ -57,7 +57,7 @@ def read_records(records: Iterable[Any], languages: Pair, origin: object) -> Ite
         yield "" if source is None else str(source), "" if target is None else str(target)
 
 
-def _find_columns(header: Sequence[str], languages: Pair) -> tuple[int, int] | None:
+def find_columns(header: Sequence[str], languages: Pair) -> tuple[int, int] | None:
     """The two columns named for the sides: `de` and `en`, or else the likes of `de_text` and `en_text`."""
     names = [name.strip().lower().replace("_", "-") for name in header]
     for sides in ([names_of(language) for language in languages], _ROLE_NAMES):
@@ -69,7 +69,7 @@ def _find_columns(header: Sequence[str], languages: Pair) -> tuple[int, int] | N
     return None
 
 
-def _missing_language(place: str, names: Sequence[str], languages: Pair) -> ValueError:
+def missing_language(place: str, names: Sequence[str], languages: Pair) -> ValueError:
     found = ", ".join(repr(name[:30]) for name in names[:15])
     return ValueError(
         f"{place}: found {found}, but need one each of {' and '.join(languages)} (or source and target); "
@@ -79,7 +79,7 @@ def _missing_language(place: str, names: Sequence[str], languages: Pair) -> Valu
 
 def _read_delimited(path: Path, languages: Pair, encoding: str, is_csv: bool) -> Iterator[Pair]:
     lines = read_lines(path, encoding)
-    head = list(islice(lines, _HEADER_WITHIN))
+    head = list(islice(lines, HEADER_WITHIN))
     if not any(line.strip() for line in head):
         head += lines
     if not any(line.strip() for line in head):
@@ -117,7 +117,7 @@ def _find_header(head: list[str], path: Path, languages: Pair, is_csv: bool) -> 
     for number, line in enumerate(head, start=1):
         for delimiter in ",;\t|" if is_csv else "\t":
             header = [cell.strip('"') for cell in cells(line, delimiter)]
-            if columns := _find_columns(header, languages):
+            if columns := find_columns(header, languages):
                 return number, delimiter, max(place for place, name in enumerate(header, 1) if name.strip()), columns
 
     number, first = next((number, cells(line, ",")) for number, line in enumerate(head, 1) if line.strip())
@@ -125,8 +125,8 @@ def _find_header(head: list[str], path: Path, languages: Pair, is_csv: bool) -> 
         raise ValueError(
             f"{path}, line {number}: no tab in this line; remove a title row, or add a header row under it"
         )
-    if is_csv or len(first) != 2 or any(_SIDE_NAME.fullmatch(cell.strip()) for cell in first):
-        raise _missing_language(f"{path}, header in line {number}", first, languages)
+    if is_csv or len(first) != 2 or any(SIDE_NAME.fullmatch(cell.strip()) for cell in first):
+        raise missing_language(f"{path}, header in line {number}", first, languages)
     # Two columns without a header are source and target, unless the file's name says otherwise.
     is_reversed = names_pair(path, languages[::-1])
     if not is_reversed and not names_pair(path, languages) and (pair := _PAIR_IN_NAME.search(path.name.lower())):

@@ -15,6 +15,7 @@ from ..segmentation.vocabulary import EOS, PAD
 
 _CPU_BEAMS_PER_BATCH, _GPU_BEAMS_PER_BATCH = 256, 2048
 _ORDINARY_LIMIT = 100
+RETRY_NGRAM, RETRY_LENGTH = 3, 2
 
 
 class Hypothesis(NamedTuple):
@@ -28,6 +29,8 @@ class Search:
     length_penalty: float
     nbest: int = 1
     with_scores: bool = False
+    with_slots: bool = False
+    is_retry: bool = False  # After a loop or an empty answer: repeat no three pieces in a row, and write at least two.
 
 
 def length_limits(source_lengths: np.ndarray, length_ratio: float) -> np.ndarray:
@@ -90,6 +93,8 @@ class TorchEngine:
     def _generate(self, ids: Ragged, limits: np.ndarray, search: Search) -> list[list[Hypothesis]]:
         input_ids = torch.from_numpy(ids.padded(PAD)).to(self.model.device)
         uses_beams = search.beam > 1
+        retrying = {"no_repeat_ngram_size": RETRY_NGRAM, "min_new_tokens": RETRY_LENGTH} if search.is_retry else {}
+        slots = {"with_slots": True} if search.with_slots else {}
         output = self.model.generate(
             input_ids=input_ids,
             attention_mask=input_ids != PAD,
@@ -103,7 +108,7 @@ class TorchEngine:
             return_dict_in_generate=True,
             output_scores=search.with_scores and uses_beams,
             output_logits=search.with_scores and not uses_beams,
-            **{"do_sample": False} | self.options,
+            **{"do_sample": False} | retrying | slots | self.options,
         )
         sequences = [row[: row.index(EOS)] if EOS in row else row for row in output.sequences[:, 1:].tolist()]
         if not search.with_scores:

@@ -1,6 +1,7 @@
 """Sentence pairs as padded batches of ids, with a fresh draw for each (seed, epoch, example)."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ from ..segmentation.scheme import Side
 from ..segmentation.seeds import mix
 from ..segmentation.tokenization_bpeatt import BpeattTokenizer
 from ..segmentation.vocabulary import EOS, PAD
+from ..text.slots import segment_slotted
+from .variation import Variation
 
 ID_LISTS = pa.list_(pa.int32())
 _SIDES: tuple[Side, Side] = ("source", "target")
@@ -46,6 +49,7 @@ class Examples(torch.utils.data.Dataset):
             raise ValueError(f"the dataset has no {missing[0]} column of raw text; `load_corpus` makes such datasets")
         self.pairs, self.tokenizer, self.seed = pairs.with_format("arrow"), tokenizer, seed
         self.twins, self.streams = twins, streams
+        self.variation: Variation | None = None  # For training batches.
         self.fixed = _segment_once(pairs, tokenizer).with_format("arrow")
         # Without candidates, and with EOS.
         self.source_lengths, self.target_lengths = (
@@ -59,9 +63,12 @@ class Examples(torch.utils.data.Dataset):
         # A process whose share of a batch is empty still has to take part in the step.
         rows = batch.rows if len(batch.rows) else np.zeros(1, np.int64)
         seeds = mix(self.seed, batch.epoch, rows) if batch.epoch is not None and batch.is_drawn else None
-        sources, targets = (self._ids(side, rows, seeds) for side in _SIDES)
+        ids_of: Callable[[Side, np.ndarray | None], Ragged] = partial(self._ids, rows)
+        if self.variation and batch.epoch is not None:
+            ids_of, seeds = self._varied(rows, mix(self.seed, batch.epoch, rows), batch.is_drawn)
+        sources, targets = (ids_of(side, seeds) for side in _SIDES)
         if self.twins and batch.epoch is not None:
-            twins = sources if seeds is None else self._ids("source", rows, mix(seeds, _TWIN_KEY))
+            twins = sources if seeds is None else ids_of("source", mix(seeds, _TWIN_KEY))
             sources, targets = Ragged.stack([sources, twins]), Ragged.stack([targets, targets])
         input_ids = torch.from_numpy(sources.ending_in(EOS).padded(PAD))
         labels = torch.from_numpy(targets.ending_in(EOS).padded(IGNORED))
@@ -74,7 +81,24 @@ class Examples(torch.utils.data.Dataset):
         step = -(-len(self) // most)
         return from_arrow((self.fixed[:] if step == 1 else self.fixed[np.arange(0, len(self), step)])[side])
 
-    def _ids(self, side: Side, rows: np.ndarray, seeds: np.ndarray | None) -> Ragged:
+    def _varied(
+        self, rows: np.ndarray, seeds: np.ndarray, is_drawn: bool
+    ) -> tuple[Callable[[Side, np.ndarray | None], Ragged], np.ndarray | None]:
+        """What segments the changed pairs, and the seeds for their draws. A pair may have become two."""
+        assert self.variation is not None
+        texts = self.pairs[rows].to_pydict()
+        originals = zip(texts["source"], texts["target"], seeds.tolist(), strict=True)
+        changed = [(*pair, seed) for source, target, seed in originals for pair in self.variation(source, target, seed)]
+        sources, targets, new_seeds = zip(*changed, strict=True)
+
+        def ids_of(side: Side, draws: np.ndarray | None) -> Ragged:
+            if side == "source":
+                return segment_slotted(self.tokenizer, sources, draws).sentences
+            return self.tokenizer.segment(targets, side, draws, [source.text for source in sources]).sentences
+
+        return ids_of, np.array(new_seeds) if is_drawn else None
+
+    def _ids(self, rows: np.ndarray, side: Side, seeds: np.ndarray | None) -> Ragged:
         scheme = self.tokenizer.scheme
         if side == "target" and "labels" in self.pairs.column_names:
             given = self.pairs[rows]["labels"]  # Null in the parts that bring none.

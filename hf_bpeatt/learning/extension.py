@@ -1,4 +1,4 @@
-"""More pieces for a model that is fine-tuned on a script that it could only spell in bytes."""
+"""More pieces for a vocabulary: the copy slots, and a new script that it could only spell in bytes."""
 
 from collections import Counter
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 from ..config.plan import VocabularySize
 from ..config.presets import pieces_for
 from ..progress import log
-from ..segmentation.vocabulary import WORD_END, WORD_START, Vocabulary
+from ..segmentation.vocabulary import SLOTS, WORD_END, WORD_START, Vocabulary
 from .vocabularies import NEVER_LEARNED, learn_vocabulary
 
 _LEAST_SHARE = 0.005  # of running words. A stray symbol is better left in bytes than given an untrained vector.
@@ -41,6 +41,12 @@ def extended(vocabulary: Vocabulary, counts: Counter[str]) -> Vocabulary:
     )
     word_counts = {piece: count for piece, count in learned.word_counts.items() if piece in pieces}
     return replace(vocabulary, pieces=list(pieces), merges=merges, word_counts=word_counts | vocabulary.word_counts)
+
+
+def with_slots(vocabulary: Vocabulary) -> Vocabulary:
+    ends = ("", WORD_END) if vocabulary.marks_word_ends else ("",)
+    new = [slot + end for slot in SLOTS for end in ends if slot + end not in vocabulary.ids]
+    return replace(vocabulary, pieces=[*vocabulary.pieces, *new]) if new else vocabulary
 
 
 def _with_word_ends(learned: Vocabulary, unknown: set[str]) -> Vocabulary:

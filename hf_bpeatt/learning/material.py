@@ -39,8 +39,8 @@ class Material:
         return counts
 
 
-def sample_sentences(dataset: Dataset) -> dict[str, list[str]]:
-    """As many rows as a segmenter can use, evenly spaced."""
-    if len(dataset) <= _MOST_SENTENCES:
+def sample_sentences(dataset: Dataset, most: int = _MOST_SENTENCES) -> dict[str, list[str]]:
+    """At most so many rows, evenly spaced."""
+    if len(dataset) <= most:
         return dataset[:]
-    return dataset[np.linspace(0, len(dataset) - 1, _MOST_SENTENCES).astype(int).tolist()]
+    return dataset[np.linspace(0, len(dataset) - 1, most).astype(int).tolist()]

@@ -12,7 +12,8 @@ from ..segmentation.splitter import Splitter
 from ..segmentation.tokenization_bpeatt import BpeattTokenizer
 from ..segmentation.vocabulary import Vocabulary
 from ..segmentation.words import UNSPACED_RUN
-from .extension import extended
+from .extension import extended, with_slots
+from .lexicon import learn_lexicon
 from .material import Material, sample_sentences
 from .segmenter_training import fit_sentence_segmenter, fit_word_segmenter
 from .vocabularies import import_codes, learn_vocabulary
@@ -30,6 +31,11 @@ def build_tokenizer(plan: Plan, material: Material, start: BpeattTokenizer | Non
     else:
         counts = material.counts(_BOTH_SIDES, scheme, extra=False)
         vocabulary = _new_vocabulary(plan, counts) if start is None else extended(start.vocabulary, counts)
+    is_reused = start is not None and vocabulary is start.vocabulary
+    if scheme.copy_slots:
+        vocabulary = with_slots(vocabulary)
+    if scheme.has_hints and (plan.inputs.init_from or not vocabulary.lexicon):
+        vocabulary = replace(vocabulary, lexicon=learn_lexicon(material, scheme, vocabulary.lexicon))
 
     if start is not None:
         # Users' added tokens are numbered after the pieces.
@@ -37,7 +43,6 @@ def build_tokenizer(plan: Plan, material: Material, start: BpeattTokenizer | Non
         added = start.added_tokens_decoder.items()
         keywords["added_tokens_decoder"] = {at + growth * (at >= start.vocab_size): token for at, token in added}
         known = {} if growth else start.splitter.segmenters  # A segmenter scores the pieces that it was trained with.
-    is_reused = start is not None and vocabulary is start.vocabulary
     if not is_reused and "dictionary_breaks" not in plan.given and _lacks_spaces(counts, scheme):
         scheme = replace(scheme, dictionary_breaks=True)
     if vocabulary.marks_word_ends and not scheme.pretokenized:

@@ -11,10 +11,10 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 from ..config.plan import VocabularySize
 from ..files import read_lines
-from ..segmentation.vocabulary import RESERVED_TOKENS, WORD_END, WORD_START, Vocabulary
+from ..segmentation.vocabulary import RESERVED_TOKENS, SLOTS, WORD_END, WORD_START, Vocabulary
 
-# These stay bytes: no piece holds a line break, and ▁ in a piece always means a space.
-NEVER_LEARNED = set("\0\n\v\f\r\x1c\x1d\x1e\x85\u2028\u2029" + WORD_START)
+# These stay bytes: no piece holds a line break, and ▁ in a piece always means a space. Slots are added apart.
+NEVER_LEARNED = set("\0\n\v\f\r\x1c\x1d\x1e\x85\u2028\u2029" + WORD_START + SLOTS)
 # The trainers take running text, so the counts of a larger corpus are scaled down to this many words.
 _MOST_RUNNING_WORDS = 10_000_000
 _LONGEST_PIECE = 32

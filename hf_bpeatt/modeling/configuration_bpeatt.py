@@ -55,6 +55,9 @@ class BpeattConfig(PreTrainedConfig):
     # Besides the markers, `generate` never emits these: padding, <unk>, and the bytes that break a line.
     forbidden_token_ids: tuple[int, ...] | list[int] = (0, 2, 16, 17, 18, 19, 34, 35, 36)
 
+    # The copy slots, once training has taught them. Only `Translator` can fill them, so plain `generate` emits none.
+    slot_token_ids: tuple[int, ...] | list[int] = ()
+
     # What training saw, in pieces: the longest source, and target length over source length.
     longest_source: int = 256
     length_ratio: float = 1.0

@@ -230,6 +230,7 @@ class BpeattForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
         consistency: float = 0.0,
         padded_loss: Callable[[Tensor, Tensor, Tensor, Tensor], Tensor] | None = None,
         generating: bool = False,
+        with_slots: bool = False,
         num_items_in_batch: Tensor | int | None = None,
         cache: EncoderDecoderCache | None = None,
         past_key_values: EncoderDecoderCache | None = None,
@@ -244,6 +245,7 @@ class BpeattForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
                 have the same labels.
             padded_loss: With `loss_only`, what runs the layers. The trainer passes a CUDA graph of them.
             generating: Take markers and line breaks out of the logits. `generate` sets it.
+            with_slots: While generating, leave the copy slots in.
 
         Returns:
             Marian's outputs, and `fusion_attentions`.
@@ -286,7 +288,8 @@ class BpeattForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
         )
         logits = self.lm_head(outputs.pop("last_hidden_state"))
         if generating:
-            logits[..., self.config.never_generated_ids] = -torch.inf
+            slots = () if with_slots else self.config.slot_token_ids
+            logits[..., [*self.config.never_generated_ids, *slots]] = -torch.inf
         if labels is not None:
             total = nn.functional.cross_entropy(
                 logits.flatten(0, 1).float(), labels.flatten(), label_smoothing=smoothing, reduction="sum"

@@ -34,6 +34,10 @@ class Scheme:
     rare_frequency: Annotated[int, "unsplit words seen fewer times than this count as rare too"] = 0
     rare_probability: Annotated[float, "any word counts as rare with this probability"] = 0.0
 
+    # `Translator` and `BpeattTrainer` add these candidates. A plain call of the tokenizer does not.
+    copy_slots: Annotated[bool, "carry links, numbers, tags, unknown names and terms as slots; mend odd case"] = False
+    near_words: Annotated[bool, "fuse a known word that is spelled nearly alike into each unknown one"] = False
+
     num_merges: Annotated[int | None, "apply only the first so many merges"] = None
     pretokenized: Annotated[bool, "split words at spaces only"] = False
     lowercase: Annotated[bool, "lower-case all text"] = False
@@ -63,6 +67,10 @@ class Scheme:
     def learned_side(self) -> Side:
         """The side to show when a user names none: the target if only it has a learned segmenter."""
         return "target" if self.source_segmenter == "bpe" != self.target_segmenter else "source"
+
+    @property
+    def has_hints(self) -> bool:
+        return self.copy_slots or self.near_words
 
     def segmenter(self, side: Side) -> str:
         return self.source_segmenter if side == "source" else self.target_segmenter

@@ -36,6 +36,8 @@ class Splitter:
     def __init__(self, vocabulary: Vocabulary, scheme: Scheme, segmenters: Mapping[str, Segmenter]) -> None:
         if missing := [name for name in scheme.learned_segmenters() if name not in segmenters]:
             raise ValueError(f"this tokenizer has no {missing[0]} segmenter; `bpeatt learn` trains one")
+        if (scheme.has_hints and not vocabulary.lexicon) or (scheme.copy_slots and not vocabulary.slot_ids):
+            raise ValueError("this tokenizer was learned without copy_slots or near_words; `bpeatt learn` can add them")
         self.vocabulary, self.scheme, self.segmenters = vocabulary, scheme, dict(segmenters)
         self.bpe = shared_bpe(vocabulary, scheme.num_merges)
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,8 @@ RESERVED_TOKENS = (*SPECIAL_TOKENS, *(f"<0x{byte:02X}>" for byte in range(256)))
 
 WORD_START = "▁"
 WORD_END = "</w>"
+# The characters of copy slots. Unicode keeps them for a program's own use.
+SLOTS = "".join(map(chr, range(0xFDD0, 0xFDE0)))
 
 # Codes beyond Unicode, for what is not an ordinary character.
 _WORD_FINAL = 0x110000  # plus a code point: that character with WORD_END attached
@@ -40,6 +43,8 @@ class Vocabulary:
     word_counts: dict[str, int] = field(default_factory=dict)
     # subword-nmt's convention: words end in WORD_END instead of beginning with WORD_START.
     marks_word_ends: bool = False
+    # What `Translator` knows of the source's words, if the method needs that.
+    lexicon: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def load(cls, path: str | Path) -> "Vocabulary":
@@ -76,6 +81,10 @@ class Vocabulary:
     @cached_property
     def ids(self) -> dict[str, int]:
         return {token: index for index, token in enumerate(self.tokens)}
+
+    @cached_property
+    def slot_ids(self) -> list[int]:
+        return [self.ids[slot + end] for slot in SLOTS for end in ("", WORD_END) if slot + end in self.ids]
 
     @cached_property
     def counts_by_id(self) -> np.ndarray:

@@ -6,6 +6,8 @@ from typing import Any
 from transformers import AutoModelForSeq2SeqLM, Pipeline
 from transformers.pipelines import PIPELINE_REGISTRY
 
+from ..text.glossary import Glossary
+
 TASK = "bpeatt-translation"
 
 
@@ -17,6 +19,7 @@ class BpeattTranslationPipeline(Pipeline):
         num_beams: Hypotheses kept in search; by default the model's own number.
         length_penalty: Higher prefers longer translations; by default the model's own.
         nbest: Give this many translations of each text.
+        glossary: A file of terms, or a dict from each term to its translation, or to None to keep it.
 
     Returns:
         `{"translation_text": ...}` for each text; with `nbest`, a list of those, each with a `score`.
@@ -36,19 +39,30 @@ class BpeattTranslationPipeline(Pipeline):
         return super().__call__({"texts": [inputs] if isinstance(inputs, str) else list(inputs)}, **options)
 
     def _sanitize_parameters(self, **options: Any) -> tuple[dict, dict, dict]:
-        if unknown := options.keys() - {"num_beams", "length_penalty", "nbest"}:
-            raise ValueError(f"unknown option {min(unknown)}; this pipeline takes num_beams, length_penalty and nbest")
+        if unknown := options.keys() - {"num_beams", "length_penalty", "nbest", "glossary"}:
+            raise ValueError(
+                f"unknown option {min(unknown)}; this pipeline takes num_beams, length_penalty, nbest and glossary"
+            )
+        if options.get("glossary") is not None:  # Here, so that one given to `pipeline` is read only once.
+            from .translator import as_glossary
+
+            options["glossary"] = as_glossary(options["glossary"], self.model.config)
         return {}, options, {}
 
     def preprocess(self, inputs: dict, **options: Any) -> dict:
         return inputs
 
     def _forward(
-        self, inputs: dict, num_beams: int | None = None, length_penalty: float | None = None, nbest: int | None = None
+        self,
+        inputs: dict,
+        num_beams: int | None = None,
+        length_penalty: float | None = None,
+        nbest: int | None = None,
+        glossary: Glossary | None = None,
     ) -> dict:
         from .translator import Translator  # Not at the top: importing the package registers this class.
 
-        translator = Translator(self.model, self.tokenizer, num_beams, length_penalty)
+        translator = Translator(self.model, self.tokenizer, num_beams, length_penalty, glossary=glossary)
         if nbest is None:
             return {"results": [{"translation_text": text} for text in translator.translate(inputs["texts"])]}
         lists = translator.nbest(inputs["texts"], nbest)

@@ -1,51 +1,85 @@
-"""Cutting a paragraph down to what a model was trained on."""
+"""Cutting a line into sentences, and a sentence down to what a model was trained on."""
 
-import math
-import re
-from collections.abc import Callable
+from collections.abc import Container
+from functools import lru_cache
 from itertools import accumulate, pairwise
 
 import numpy as np
+import regex
 from icu4py.breakers import SentenceBreaker
 
 from ..languages import base_code
 from ..segmentation.words import word_starts
+from ..text.literals import find_literals, replaced
 
-# ICU finds no sentence in lower-cased, tokenised text.
-_TOKENISED_SENTENCE_END = re.compile(r"(?<= [.!?] )(?=\w)")
-_LONG_WORD = re.compile(r"\w{5}\W+$")
+_MAY_HAVE_TWO = regex.compile(r"[\p{Sentence_Break=ATerm}\p{Sentence_Break=STerm}\u2028\u2029\x85][^\p{L}]*+\p{L}")
+_FIRST_LETTER = regex.compile(r"(?<=[\s(\"'])\p{Ll}")
+_LAST_WORD = regex.compile(r"(?r)(?<![\w.])([\w.]{1,20}?) ?\.\s*$")
+_CAPITAL_INSIDE = regex.compile(r"(?<=\w.*)(?!\bI\b)\p{Lu}")
+_GOES_ON = regex.compile(r"\p{Ll}|(?<=[」』])[とっ]")
+_OPENING_BRACKETS = "「『（【"
+_DOTTED_LETTERS = regex.compile(r"\p{L}{1,2}(?:\.\p{L}{1,2})+")
+# ICU knows abbreviations for a few languages only, and misses some common ones.
+_COMMON_ABBREVIATION = regex.compile(
+    "mr|mrs|ms|dr|prof|st|vs|jr|sr|gov|sen|rep|gen|lt|col|sgt|capt|rev|mt|bzw|ggf|vgl|nr|mio"
+)
+# Languages that write an ordinal as a number and a full stop, as in "am 3. Oktober".
+_DOTTED_ORDINALS = regex.compile("bs|cs|da|de|et|eu|fi|fo|hr|hu|is|lb|lv|nb|nn|no|pl|sk|sl|sr|tr")
 _CLAUSE_ENDS = ",;:、，；"
 
 
-def split_paragraph(
-    text: str, language: str | None, count_pieces: Callable[[list[str]], list[int]], longest: int
-) -> list[str]:
-    """The sentences of `text`. One that still has more than `longest` pieces is cut between words."""
-    sentences = [
-        sentence.strip()
-        for start, end in pairwise([0, *_sentence_ends(text, language)])
-        for sentence in _TOKENISED_SENTENCE_END.split(text[start:end])
-        if sentence.strip()
-    ]
-    return [
-        part
-        for sentence, pieces in zip(sentences, count_pieces(sentences), strict=True)
-        for part in _cut(sentence, math.ceil(pieces / longest))
-    ]
+def split_sentences(text: str, language: str | None, abbreviations: Container[str] = ()) -> list[str]:
+    """`abbreviations` are in lower case, without their full stop.
+
+    >>> split_sentences("Hello! Dr. Ott came on May 3. He left.", "en")
+    ['Hello!', 'Dr. Ott came on May 3.', 'He left.']
+    """
+    if not _MAY_HAVE_TWO.search(text):
+        return [text] if text else []
+    code = base_code(language) if regex.fullmatch("[a-z]{2,3}", base_code(language)) else "und"
+    # A literal's own punctuation ends no sentence, and a tag belongs with its words, as a bracket does.
+    fills = {"opening": "(", "closing": ")", "emoji": ")", "tag": " "}
+    spans = [span for span in find_literals(text) if span.kind != "number"]
+    plain = replaced(text, [(start, end, fills.get(kind, "0") * (end - start)) for start, end, kind, _ in spans])
+    # ICU ends a sentence only before a capital, so text that was typed without any gets them.
+    is_lower = not _CAPITAL_INSIDE.search(plain)
+    shown = _FIRST_LETTER.sub(lambda letter: letter[0].upper()[0], plain) if is_lower else plain
+
+    def is_end(end: int) -> bool:
+        if end == len(text):
+            return True
+        if _GOES_ON.match(shown, end) or any(span.start < end < span.end for span in spans):
+            return False  # As in: "Why?" he asked.
+        if not (last := _LAST_WORD.search(plain[max(0, end - 30) : end])):
+            return True
+        word = last[1]
+        if word.isdigit():
+            return not (_DOTTED_ORDINALS.fullmatch(code) and len(word) < 4 and text[end - len(last[0])].isdigit())
+        is_initial = len(word) == 1 and word.lower() != word.upper() and (word.isupper() or is_lower)
+        is_listed = (
+            _COMMON_ABBREVIATION.fullmatch(word.lower())
+            or word.lower() in abbreviations
+            or _is_abbreviation(word, code)
+        )
+        return not (is_initial or is_listed or _DOTTED_LETTERS.fullmatch(word))
+
+    found = filter(is_end, accumulate(map(len, SentenceBreaker(shown, code))))
+    # With no space to go by, ICU leaves the next sentence's opening bracket with this one.
+    ends = [end - (end < len(text) and text[end - 1] in _OPENING_BRACKETS) for end in found]
+    return [sentence for start, end in pairwise([0, *ends]) if (sentence := text[start:end].strip())]
 
 
-def _sentence_ends(text: str, language: str | None) -> list[int]:
-    code = base_code(language) if re.fullmatch("[a-z]{2,3}", base_code(language)) else "und"
-    every, despite_abbreviations = (
-        set(accumulate(map(len, SentenceBreaker(text, locale)))) for locale in (code, f"{code}@ss=standard")
-    )
-    # ICU also takes the end of a long word for an abbreviation, such as the "hr." of "Armbanduhr."
-    return sorted(
-        end for end in every if end in despite_abbreviations or _LONG_WORD.search(text[max(0, end - 20) : end])
-    )
+@lru_cache(maxsize=4096)
+def _is_abbreviation(word: str, code: str) -> bool:
+    """By ICU's list. It would also take the end of a word for one, such as the "hr." of "Uhr."."""
+
+    def stops_no_sentence(word: str) -> bool:
+        return len(list(SentenceBreaker(f"{word}. Next", f"{code}@ss=standard"))) == 1
+
+    return stops_no_sentence(word) and not stops_no_sentence(word[1:])
 
 
-def _cut(sentence: str, parts: int) -> list[str]:
+def cut(sentence: str, parts: int) -> list[str]:
     """About equal parts, cut after a comma if one is near."""
     if parts < 2:
         return [sentence]

@@ -1,19 +1,31 @@
 """Lines in, lines out: the one path behind the command line, the pipeline and validation."""
 
+import math
 import re
-from collections.abc import Callable, Sequence
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from transformers import PreTrainedModel
+from transformers import PreTrainedConfig, PreTrainedModel
 
 from ..families.loading import check_pair, load_model, load_tokenizer
 from ..families.registry import family_of
 from ..families.search import Engine, Hypothesis, Search, length_limits
 from ..languages import sentence_separator
 from ..segmentation.tokenization_bpeatt import BpeattTokenizer
-from .sentences import split_paragraph
+from ..text.glossary import Glossary
+from ..text.lexicon import lexicon_of
+from ..text.literals import IS_LETTER, has_words
+from ..text.slots import segment_slotted
+from .masking import Masked, Masker
+from .repair import filled, without_loops
+from .sentences import split_sentences
+
+Terms = str | Path | Mapping[str, str | None] | Glossary
 
 ENGINES = ("torch", "ctranslate2")
 MAX_LINE_CHARACTERS = 100_000
@@ -43,6 +55,7 @@ class Translator:
         beam: Hypotheses kept in search; by default the model's own number.
         length_penalty: Higher prefers longer translations; by default the model's own.
         engine: What searches; by default the model's `generate`.
+        glossary: A file of terms, or a dict from each term to its translation, or to None to keep it.
 
     Example:
         ```python
@@ -57,6 +70,7 @@ class Translator:
         beam: int | None = None,
         length_penalty: float | None = None,
         engine: Engine | None = None,
+        glossary: Terms | None = None,
     ) -> None:
         check_pair(model, tokenizer)
         saved = model.generation_config
@@ -68,6 +82,12 @@ class Translator:
         self.engine = engine or family_of(model.config).torch_engine(model)
         # Measures a sentence as the encoder sees it.
         self._plain = tokenizer.with_settings(num_candidates=0) if tokenizer.scheme.num_candidates else tokenizer
+        self._lexicon, self.masker = lexicon_of(tokenizer.vocabulary), None
+        if self._lexicon and tokenizer.scheme.copy_slots and self.config.slot_token_ids:
+            terms = None if glossary is None else as_glossary(glossary, self.config)
+            self.masker = Masker(tokenizer.vocabulary, self._lexicon, terms)
+        elif glossary is not None:
+            raise ValueError("a glossary needs a model that was trained with copy_slots, as the default method is")
 
     @classmethod
     def load(
@@ -79,6 +99,7 @@ class Translator:
         engine: str = "torch",
         int8: bool = False,
         shortlist: bool = False,
+        glossary: Terms | None = None,
         **tokenizer_settings: object,
     ) -> "Translator":
         """Open a saved model.
@@ -91,6 +112,7 @@ class Translator:
             engine: "torch", or "ctranslate2" for large inputs.
             int8: With CTranslate2, use 8-bit weights. It is faster, and can change words.
             shortlist: With CTranslate2, score only likely pieces. Likewise.
+            glossary: A file of terms, or a dict from each term to its translation, or to None to keep it.
             **tokenizer_settings: Changes to the segmentation, such as `num_candidates=0`.
 
         Returns:
@@ -102,15 +124,15 @@ class Translator:
             raise ValueError("int8 and the shortlist need the ctranslate2 engine")
         model, tokenizer = load_model(name, device), load_tokenizer(name, **tokenizer_settings)
         if engine == "torch":
-            return cls(model, tokenizer, beam, length_penalty)
+            return cls(model, tokenizer, beam, length_penalty, glossary=glossary)
         bulk = family_of(model.config).ctranslate2_engine(model, int8, shortlist, any_device=device is None)
-        return cls(model, tokenizer, beam, length_penalty, bulk)
+        return cls(model, tokenizer, beam, length_penalty, bulk, glossary)
 
     def translate(self, lines: Sequence[str], advance: Callable[[int], object] = int) -> list[str]:
         """Translate each line.
 
         Args:
-            lines: Sentences or paragraphs. A blank one gives an empty translation.
+            lines: Sentences or paragraphs. One with no words comes back as it is.
             advance: Is called with the number of sentences just finished, for a progress bar.
 
         Returns:
@@ -139,35 +161,91 @@ class Translator:
         if isinstance(lines, str):
             raise ValueError("pass a list of lines, not one string")
         check_line_lengths(lines)
-        # A text from Python may hold line feeds, and each ends a sentence.
-        rows = [[row.strip() for row in line.split("\n")] for line in lines]
-        sentences_by_row = iter(self._sentences_of([row for line in rows for row in line]))
-        parts = [[sentence for _ in line for sentence in next(sentences_by_row)] for line in rows]
-        distinct = list(dict.fromkeys(sentence for sentences in parts for sentence in sentences))
-        found = {}
-        if distinct:
-            limits = length_limits(np.array(self._count_pieces(distinct)), self.config.length_ratio)
-            results = self.engine.search(self.tokenizer.segment(distinct), limits, search, advance)
-            found = dict(zip(distinct, results, strict=True))
-        advance(max(0, len(lines) - len(distinct)))
+        sentences = [self._sentences_of(line) for line in lines]
+        distinct = [sentence for sentence in dict.fromkeys(chain.from_iterable(sentences)) if has_words(sentence)]
+        parts = dict(zip(distinct, self._parts_of(distinct), strict=True))
+        wanted = [part for part in dict.fromkeys(chain.from_iterable(parts.values())) if IS_LETTER.search(part.text)]
+        outputs = dict(zip(wanted, self._run_model(wanted, search, advance), strict=True))
+        advance(max(0, len(lines) - len(wanted)))
+
+        def finished(sentence: str, rank: int) -> Iterator[Translation]:
+            for part in parts.get(sentence, [Masked(sentence)]):
+                text, score = outputs[part][rank] if part in outputs else (part.numbered().text, math.nan)
+                yield Translation(filled(text, part) if self.masker and sentence in parts else text, score)
+
         return [
-            [self._join([found[part][rank] for part in sentences]) for rank in range(search.nbest)]
-            for sentences in parts
+            [
+                self._join([each for sentence in line for each in finished(sentence, rank)])
+                for rank in range(search.nbest)
+            ]
+            for line in sentences
         ]
 
-    def _sentences_of(self, lines: list[str]) -> list[list[str]]:
-        language, longest = self.config.source_language, self.config.longest_source
-        return [
-            split_paragraph(line, language, self._count_pieces, longest) if pieces > longest else [line] if line else []
-            for line, pieces in zip(lines, self._count_pieces(lines), strict=True)
+    def _sentences_of(self, line: str) -> list[str]:
+        if not has_words(line):
+            return [" ".join(line.strip().splitlines())] if line.strip() else []
+        # A text from Python may hold line feeds, and each ends a sentence.
+        rows = unicodedata.normalize("NFC", line).split("\n")
+        known = self._lexicon.abbreviations if self._lexicon else ()
+        return [each for row in rows for each in split_sentences(row.strip(), self.config.source_language, known)]
+
+    def _parts_of(self, sentences: list[str]) -> list[list[Masked]]:
+        """What the model is to read of each sentence: one part, unless it is longer than any in training."""
+        masked = list(map(self.masker or Masked, sentences))
+        counts = self._count_pieces([each.text for each in masked])
+        longest = self.config.longest_source
+        return [list(each.in_parts(math.ceil(count / longest))) for each, count in zip(masked, counts, strict=True)]
+
+    def _run_model(
+        self, parts: list[Masked], search: Search, advance: Callable[[int], object]
+    ) -> list[list[Translation]]:
+        """Its answers, with their slots. One that loops or is empty gets a second try."""
+        if not parts:
+            return []
+        sources = [part.numbered() for part in parts]
+        limits = length_limits(np.array(self._count_pieces([each.text for each in sources])), self.config.length_ratio)
+        search = replace(search, with_slots=self.masker is not None)
+
+        def run(rows: list[int], search: Search, advance: Callable[[int], object]) -> list[list[Hypothesis]]:
+            return self.engine.search(
+                segment_slotted(self.tokenizer, [sources[row] for row in rows]), limits[rows], search, advance
+            )
+
+        def mended(hypothesis: Hypothesis, source: str) -> tuple[Translation, bool]:
+            text = self.tokenizer._decode(hypothesis.ids, skip_special_tokens=True).strip()
+            text = _LINE_BREAKS.sub(" ", text)
+            may_loop = len(set(pairwise(hypothesis.ids))) < len(hypothesis.ids) - 1
+            sound = (without_loops(text, source) if may_loop else text) if any(map(str.isalnum, text)) else source
+            return Translation(sound, hypothesis.score or 0.0), sound == text
+
+        found = run(list(range(len(parts))), search, advance)
+        results = [
+            [mended(each, source.text) for each in ranked] for ranked, source in zip(found, sources, strict=True)
         ]
+        if faulty := [row for row, ranked in enumerate(results) if not ranked[0][1]]:
+            for row, (best,) in zip(
+                faulty, run(faulty, replace(search, beam=1, nbest=1, is_retry=True), int), strict=True
+            ):
+                results[row][0] = mended(best, sources[row].text)
+        return [[translation for translation, _ in ranked] for ranked in results]
 
     def _count_pieces(self, sentences: list[str]) -> list[int]:
         return self._plain.segment(sentences).sentences.lengths.tolist()
 
-    def _join(self, hypotheses: list[Hypothesis]) -> Translation:
-        """A paragraph's score is the mean of its sentences' scores."""
-        texts = [self.tokenizer._decode(hypothesis.ids, skip_special_tokens=True).strip() for hypothesis in hypotheses]
-        scores = [hypothesis.score for hypothesis in hypotheses if hypothesis.score is not None]
+    def _join(self, sentences: list[Translation]) -> Translation:
+        """A paragraph's score is the mean of the scores of the sentences that the model translated."""
+        scores = [score for _, score in sentences if not math.isnan(score)]
         separator = " " if self.tokenizer.scheme.pretokenized else sentence_separator(self.config.target_language)
-        return Translation(_LINE_BREAKS.sub(" ", separator.join(texts)), sum(scores) / max(len(scores), 1))
+        text = _LINE_BREAKS.sub(" ", separator.join(text for text, _ in sentences))
+        return Translation(text, sum(scores) / max(len(scores), 1))
+
+
+def as_glossary(terms: Terms, config: PreTrainedConfig, encoding: str = "utf-8") -> Glossary:
+    if isinstance(terms, Glossary):
+        return terms
+    if isinstance(terms, Mapping):
+        return Glossary(terms.items())
+    from ..data.glossaries import read_glossary  # Its libraries take a while to import.
+
+    languages = config.source_language or "source", config.target_language or "target"
+    return Glossary(read_glossary(Path(terms), languages, encoding))

@@ -9,7 +9,7 @@ import yaml
 from helpers import ROOT, TOY, TOY_SEGMENTER, flags, read_lines, record_of, write_corpus, write_lines
 
 from hf_bpeatt.comparison.results import _scores
-from hf_bpeatt.comparison.tables import as_latex, as_markdown
+from hf_bpeatt.comparison.tables import as_latex, as_markdown, verdict
 from hf_bpeatt.config.methods import METHODS
 from hf_bpeatt.evaluation.scores import Scorer
 
@@ -66,10 +66,13 @@ def test_marks_and_bold():
         "training_pairs": 9,
         "significance": "sign",
         "systems": {name: {"seeds": [1]} for name in scores},
-        "tests": {"t": {"scores": scores}},
+        "tests": {"validation": {"scores": scores}},
+        "real_text": {name: {"codes": 0.5} for name in scores},
     }
     cells = [line.split("|")[2].strip() for line in as_markdown(results).splitlines()[2:5]]
     assert cells == ["20.00 ± 0.25", r"21.00 ± 0.25\*", "**22.00 ± 0.25**†"]
+    assert "| codes     | 50% | 50% | 50% |" in as_markdown(results)
+    assert verdict(results).endswith("it is 2.00 above a, a significant difference (p = 0.001).")
     assert r"c & \textbf{22.00 $\pm$ 0.25}$^\dagger$" in as_latex(results)
 
 

@@ -20,7 +20,7 @@ from hf_bpeatt.training.reporting import TrainingReport
 # Our own settings and input files, each with a value that no kind of run below has.
 # A pair is a value, and the other settings that it needs.
 OURS = {
-    "method": "bpe-dropout", "preset": "small", "co_teaching": False, "max_words": 11, "max_ratio": 1.4,
+    "method": "bpe-dropout", "preset": "small", "co_teaching": False, "max_words": 12, "max_ratio": 1.35,
     "vocab_size": 140, "merges": 30, "source_segmenter": "sdpe", "target_segmenter": "spm", "sample_source": True,
     "sample_target": True, "shared_draws": True, "draw_frequency": 1, "bpe_dropout": 0.6, "temperature": 9,
     "num_candidates": 2, "candidate": "characters", "rare_frequency": 999, "rare_probability": 0.5, "num_merges": 9,
@@ -35,7 +35,8 @@ OURS = {
     "save_minutes": 1e-9, "muon_factor": 3,
     "consistency": 1, "shared_spelling": 0.5, "phrases": 3, "dropout_warmup": 1, "draw_warmup": 9, "beam": 3,
     "length_penalty": -3, "bleu_tokenizer": "char", "text": "TEXT", "word_counts": "COUNTS",
-    "target_segmentation": "CUTS",
+    "target_segmentation": "CUTS", "copy_slots": True, "near_words": True, "swap_words": 1, "text_noise": 1,
+    "short_lines": 1,
 }  # fmt: skip
 # transformers' own.
 STOCK = {
@@ -103,8 +104,10 @@ def outcome(corpus, toy_model, tmp_path_factory):
     scratch = tmp_path_factory.mktemp("settings")
     data = scratch / "data"
     for split, size in [("train", 60), ("dev", 3)]:
-        write_lines(data / f"{split}.en", read_lines(corpus / f"{split}.en")[:size])
-        write_lines(data / f"{split}.de", [f"{line} 日本語の本" for line in read_lines(corpus / f"{split}.de")[:size]])
+        write_lines(data / f"{split}.en", [f"{line} 12" for line in read_lines(corpus / f"{split}.en")[:size]])
+        write_lines(
+            data / f"{split}.de", [f"{line} 日本語の本 12" for line in read_lines(corpus / f"{split}.de")[:size]]
+        )
     files = {
         "TEXT": [write_lines(scratch / "text", ["unheard words"] * 99)],
         "COUNTS": write_lines(scratch / "counts", ["unheard 999"]),

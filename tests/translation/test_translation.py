@@ -1,3 +1,5 @@
+import re
+
 import pytest
 import torch
 from helpers import ROOT
@@ -6,7 +8,7 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, pipeline
 from hf_bpeatt import Translator
 from hf_bpeatt.families.search import Hypothesis
 from hf_bpeatt.segmentation.vocabulary import FIRST_BYTE
-from hf_bpeatt.translation.sentences import split_paragraph
+from hf_bpeatt.translation.sentences import cut, split_sentences
 from hf_bpeatt.translation.translator import MAX_LINE_CHARACTERS
 
 
@@ -61,17 +63,52 @@ def test_a_paragraph_is_translated_sentence_by_sentence(translator, lines):
 
 
 @pytest.mark.parametrize(
-    ("text", "language", "expected"),
+    ("language", "text"),
     [
-        ("Mr. Smith left. He is back.", "en", ["Mr. Smith left.", "He is back."]),
-        ("Dr. Ott sucht die Berguhr. Da ist sie.", "de", ["Dr. Ott sucht die Berguhr.", "Da ist sie."]),
-        ("a dog runs . a cat sits .", "en", ["a dog runs .", "a cat sits ."]),
-        ("雨だ。寒い。", "ja", ["雨だ。", "寒い。"]),
-        ("aa bb cc dd, ee ff gg hh ii jj", None, ["aa bb cc dd,", "ee ff gg hh ii jj"]),
+        ("en", "Hello! | How are you? | I am fine."),
+        ("en", "hello. | how are you? | mr. smith is here. | i am fine."),
+        ("en", "a dog runs . | a cat sits . | dr . who is here ."),
+        ("en", '"Why?" he asked. | J. K. Rowling met the U.S. President. | No. 5 is approx. five.'),
+        ("en", "<b>Hi.</b> | See https://a.org/x?Y=1.B. | Yahoo! is big."),
+        ("de", "Am 3. Oktober kam Dr. Ott um 12 Uhr. | Es war 2014. | Dann z.B. Regen bzw. Schnee."),
+        ("de", "Sie sucht die Berguhr. | Da ist sie."),
+        ("ja", "雨だ。|寒い。|「行こう。」と言った。"),
+        (None, "यह है। | वह है।"),
     ],
 )
-def test_splitting_paragraphs(text, language, expected):
-    assert split_paragraph(text, language, lambda sentences: [len(s.split()) for s in sentences], longest=6) == expected
+def test_splitting_into_sentences(language, text):
+    assert split_sentences(text.replace(" | ", " ").replace("|", ""), language) == re.split(r" ?\| ?", text)
+
+
+def test_a_long_sentence_is_cut_after_a_comma():
+    assert cut("aa bb cc dd, ee ff gg hh ii jj", 2) == ["aa bb cc dd,", "ee ff gg hh ii jj"]
+
+
+def test_short_sentences_are_split_too(translator, lines):
+    assert translator.translate([" ".join(lines[:2])]) == [" ".join(translator.translate(lines[:2]))]
+
+
+@pytest.mark.parametrize("saved", ["phrases", "sgmr"])
+def test_a_line_with_no_word_comes_back_as_it_is(saved):
+    wordless = ["12:30", "-", "🙂", "https://example.org/a", "<br/>", "3  +  4"]
+    assert Translator.load(ROOT / "tests/fixtures/format-3" / saved, device="cpu").translate(wordless) == wordless
+
+
+@pytest.mark.parametrize(
+    ("answers", "expected"),
+    [
+        (["", "The house"], "The house"),
+        (["", " "], "Das Haus"),
+        (["The the the the the", "The house"], "The house"),
+        (["a house a house a house"] * 2, "a house"),
+    ],
+)
+def test_an_empty_or_looping_answer_gets_a_second_try(good_model, answers, expected):
+    translator, remaining = Translator.load(good_model, device="cpu"), iter(answers)
+    translator.engine.search = lambda *_: [
+        [Hypothesis(translator.tokenizer(text_target=next(remaining)).input_ids, None)]
+    ]
+    assert translator.translate(["Das Haus"]) == [expected]
 
 
 def test_an_overlong_line_is_refused(translator):

@@ -8,14 +8,18 @@ import torch
 from safetensors.numpy import save
 from transformers import GenerationConfig, PreTrainedModel
 
-from ...config.arguments import BpeattTrainingArguments
+from ...config.arguments import VARIATIONS, BpeattTrainingArguments
+from ...config.inputs import Inputs
 from ...config.methods import nearest_method
 from ...config.plan import Plan, Start
 from ...config.presets import nearest_preset
 from ...config.resolution import DROPOUTS
 from ...config.settings import names_in
 from ...feeding.examples import Examples
-from ...learning.material import Material
+from ...feeding.variation import Variation
+from ...learning.dictionary import learn_dictionary
+from ...learning.lexicon import learn_lexicon
+from ...learning.material import Material, sample_sentences
 from ...learning.phrases import MOST_SENTENCES, learn_phrases
 from ...learning.shortlist import MOST_PAIRS, learn_shortlist
 from ...learning.spelling import Spelling
@@ -26,10 +30,13 @@ from ...progress import log
 from ...segmentation.tokenization_bpeatt import BpeattTokenizer
 from ...segmentation.vocabulary import EOS, FIRST_BYTE, PAD
 from ...storage import read_json
+from ...text.lexicon import Lexicon, lexicon_of
 from ..builder import Builder
 from ..loading import ADVICE, check_pair, find_file, load_model, load_tokenizer
 from .family import SHORTLIST_FILE
 from .graphs import RecordedLoss, can_record
+
+_DICTIONARY_PAIRS = 50_000
 
 
 class NativeBuilder(Builder):
@@ -92,6 +99,9 @@ class NativeBuilder(Builder):
         config.longest_source = max(config.longest_source, int(examples.source_lengths.max()))
         config.length_ratio = round(float(examples.target_lengths.sum() / examples.source_lengths.sum()), 2)
         config.vocabulary_digest = examples.tokenizer.vocabulary.digest
+        examples.variation = _variation(examples, args)
+        if examples.variation and examples.variation.has_slots:
+            config.slot_token_ids = examples.tokenizer.vocabulary.slot_ids
         if not args.phrases or config.num_phrases:
             return
         if hasattr(model, "peft_config"):
@@ -110,6 +120,19 @@ class NativeBuilder(Builder):
     def save_extras(self, examples: Examples, folder: Path) -> None:
         sources, targets = examples.sample(MOST_PAIRS, "source"), examples.sample(MOST_PAIRS, "target")
         (folder / SHORTLIST_FILE).write_bytes(save(learn_shortlist(sources, targets, len(examples.tokenizer))))
+
+
+def _variation(examples: Examples, args: BpeattTrainingArguments) -> Variation | None:
+    tokenizer, strengths = examples.tokenizer, {name: getattr(args, name) for name in VARIATIONS}
+    if "labels" in examples.pairs.column_names or not (tokenizer.scheme.has_hints or any(strengths.values())):
+        return None
+    pairs = examples.pairs.with_format(None)
+    lexicon = lexicon_of(tokenizer.vocabulary) or Lexicon(
+        **learn_lexicon(Material(pairs, Inputs()), tokenizer.scheme, {})
+    )
+    sample = sample_sentences(pairs, _DICTIONARY_PAIRS)
+    dictionary = learn_dictionary(sample["source"], sample["target"])
+    return Variation(lexicon, dictionary, tokenizer.scheme.copy_slots, **strengths)
 
 
 @torch.no_grad()

@@ -26,7 +26,7 @@ from ...segmentation.vocabulary import EOS, OPEN, PAD
 from ...segmentation.words import distinct_rows
 from ...storage import check_intact
 from ..loading import ADVICE, find_file
-from ..search import Hypothesis, Search, length_batches
+from ..search import RETRY_LENGTH, RETRY_NGRAM, Hypothesis, Search, length_batches
 from .ctranslate2_spec import model_spec
 from .family import SHORTLIST_FILE
 
@@ -66,6 +66,9 @@ class CTranslate2Engine:
         on_cpu = self.model.device.type == "cpu"
         size = _GPU_SENTENCES if not on_cpu else _CPU_SENTENCES if self.shortlist is None else _SHORTLIST_SENTENCES
 
+        config = self.model.config
+        forbidden = [*config.never_generated_ids, *(() if search.with_slots else config.slot_token_ids)]
+
         def submit(rows: np.ndarray) -> list:
             return translator.translate_batch(
                 [tokens[row] for row in rows],
@@ -75,9 +78,10 @@ class CTranslate2Engine:
                 length_penalty=search.length_penalty,
                 return_scores=search.with_scores,
                 max_input_length=0,
-                min_decoding_length=0,
+                min_decoding_length=RETRY_LENGTH * search.is_retry,
+                no_repeat_ngram_size=RETRY_NGRAM * search.is_retry,
                 max_decoding_length=int(limits[rows].max()),
-                suppress_sequences=[[str(token)] for token in self.model.config.never_generated_ids],
+                suppress_sequences=[[str(token)] for token in forbidden],
                 use_vmap=self.shortlist is not None,
             )
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 from datasets import Dataset
 from transformers import PreTrainedModel
 
+from ...config.arguments import VARIATIONS
 from ...config.effects import Rule
 from ...config.methods import METHODS
 from ...config.plan import Plan, Start
@@ -38,6 +39,7 @@ class SgmrBuilder(NativeBuilder):
             "consistency",
             "shared_spelling",
             "phrases",
+            *VARIATIONS,
             "gradient_checkpointing",
             "activation_checkpointing",
         ]

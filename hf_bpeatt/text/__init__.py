@@ -1,0 +1,1 @@
+"""What real text holds besides ordinary words: literals, names, terms, odd case and typing errors."""

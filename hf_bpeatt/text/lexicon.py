@@ -1,0 +1,154 @@
+"""What a model's training text says about source words: their usual case, and which are unknown names or slips."""
+
+import heapq
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
+
+import regex
+
+from ..segmentation.vocabulary import Vocabulary
+from .literals import WORD, Span, blanked
+
+# A word with a capital may just have begun a sentence, so the lower-case form counts this many times as much.
+_LOWER_CASE_WEIGHT = 3
+_MOST_RARE_COUNT = 30
+_ORDINARY_ODDS, _NAME_ODDS = 3, 0  # Between these, an unknown word keeps the case that it came with.
+_SHORTEST_NEAR_WORD, _LONGEST_NEAR_WORD = 4, 30
+# The share of its rarest capitalised words that a corpus must copy, for all such words, or those with a foreign
+# letter, to be taken for names. German copies few, since its nouns have capitals. Into Japanese none are copied.
+_ALL_ARE_NAMES, _FOREIGN_ARE_NAMES = 0.5, 0.15
+_MARK = regex.compile(r"(?<=[0-9])[^0-9](?=([0-9]+))")
+_QUANTITY = regex.compile(
+    r"[1-9][0-9]{0,2}([^-–:/0-9])[0-9]{3}(?:\1[0-9]{3})*(?:(?!\1)[.,][0-9]+)?|[0-9]+[.,][0-9]{1,2}"
+)
+
+
+class Lexicon:
+    """The fields are learned by `learning/lexicon.py`, and saved with the vocabulary."""
+
+    def __init__(
+        self,
+        words: dict[str, int],
+        abbreviations: list[str],
+        name_copy_rate: float,
+        copies_numbers: bool,
+        number_marks: dict[str, str],
+        capitalised_pairs: Sequence[str] = (),
+    ) -> None:
+        self.pairs = {tuple(pair.lower().split()): pair.split() for pair in capitalised_pairs}  # Such as "New York".
+        self.words, self.abbreviations = words, frozenset(abbreviations)
+        self.name_copy_rate, self.copies_numbers, self.number_marks = name_copy_rate, copies_numbers, number_marks
+
+    @cached_property
+    def usual_forms(self) -> dict[str, str]:
+        """By the lower-case form."""
+        weighed = sorted(self.words, key=lambda word: self.words[word] * (_LOWER_CASE_WEIGHT if word.islower() else 1))
+        return {word.lower(): word for word in weighed}
+
+    @cached_property
+    def capitalises_sentences(self) -> bool:
+        """Whether the commonest words also occur with a capital."""
+        commonest = heapq.nlargest(10, self.words, key=self.words.__getitem__)
+        return any(word.islower() and word.capitalize() in self.words for word in commonest)
+
+    @cached_property
+    def letters(self) -> frozenset[str]:
+        """The language's own, which leaves out those of a few foreign names."""
+        counts = Counter("".join(self.usual_forms))
+        return frozenset(letter for letter, count in counts.items() if count * 1000 > len(self.usual_forms))
+
+    def looks_ordinary(self, word: str) -> bool:
+        """Whether an unknown word is spelled more like the rare lower-case words than like the rare names."""
+        return self._log_odds_of(word) > _ORDINARY_ODDS
+
+    def looks_like_a_name(self, word: str) -> bool:
+        return self._log_odds_of(word) < _NAME_ODDS
+
+    def _log_odds_of(self, word: str) -> float:
+        return sum(self._odds_of_lower_case.get(trigram, 0.0) for trigram in _trigrams(word.lower()))
+
+    @cached_property
+    def _odds_of_lower_case(self) -> dict[str, float]:
+        """The log odds that each letter trigram gives, as in a naive Bayes classifier."""
+        forms = [word for word in self.usual_forms.values() if self.words[word] <= _MOST_RARE_COUNT]
+        lower, other = (
+            Counter(trigram for word in forms if word.islower() == is_lower for trigram in _trigrams(word.lower()))
+            for is_lower in (True, False)
+        )
+        bias = math.log((other.total() + 1) / (lower.total() + 1))
+        return {key: math.log((lower[key] + 0.5) / (other[key] + 0.5)) + bias for key in lower.keys() | other.keys()}
+
+    def unknown_capitalised(self, text: str, literals: list[Span]) -> Iterator[regex.Match]:
+        for number, match in enumerate(WORD.finditer(blanked(text, literals))):
+            word = match[0]
+            is_other_script = self.capitalises_sentences and word.isalpha() and self.letters.isdisjoint(word.lower())
+            is_unknown = (
+                is_other_script or (len(word) > 2 and word[0].isupper())
+            ) and word.lower() not in self.usual_forms
+            if is_unknown and (number or not self.looks_ordinary(word)):
+                yield match
+
+    def find_names(self, text: str, literals: list[Span]) -> list[Span]:
+        """The unknown names, if the corpus copies its names."""
+        if self.name_copy_rate < _FOREIGN_ARE_NAMES:
+            return []
+        return [
+            Span(*match.span(), "name")
+            for match in self.unknown_capitalised(text, literals)
+            if self.name_copy_rate >= _ALL_ARE_NAMES or not self.letters.issuperset(match[0].lower())
+        ]
+
+    def near_word(self, word: str) -> str | None:
+        """For an unknown word, its usual form in another case, or else the commonest word that is one slip away."""
+        if word in self.words or not word.isalpha():
+            return None
+        word = word.lower()
+        if word in self.usual_forms or not _SHORTEST_NEAR_WORD <= len(word) <= _LONGEST_NEAR_WORD:
+            return self.usual_forms.get(word)
+        near = [found for key in (word, *_with_a_letter_less(word)) for found in self._by_shortened.get(key, ())]
+        return max(near, key=self.words.__getitem__, default=None)
+
+    @cached_property
+    def _by_shortened(self) -> dict[str, list[str]]:
+        """Two words are one slip apart if dropping at most a letter from each makes them equal."""
+        table = defaultdict(list)
+        for lower, word in self.usual_forms.items():
+            for key in {lower, *_with_a_letter_less(lower)}:
+                table[key].append(word)
+        return dict(table)
+
+    def localized(self, number: str) -> str:
+        """A quantity with the target's separators. Dates, times and the like stay as they are."""
+        if not _QUANTITY.fullmatch(number):
+            return number
+        marks = marks_of(number)
+        new = [self.number_marks.get(mark, mark[-1]) for mark in marks]
+        if len(set(new)) < len(set(marks)):  # Groups and decimals would look alike.
+            return number
+        remaining = iter(new)
+        return _MARK.sub(lambda _: next(remaining), number)
+
+
+def marks_of(number: str) -> list[str]:
+    """A quantity's separators, each after its role.
+
+    >>> marks_of("1,234,567.895"), marks_of("12:30")
+    (['group,', 'group,', 'decimal.'], [])
+    """
+    found = list(_MARK.finditer(number)) if _QUANTITY.fullmatch(number) else []
+    return [("group" if len(mark[1]) == 3 and mark[0] == found[0][0] else "decimal") + mark[0] for mark in found]
+
+
+def _trigrams(word: str) -> list[str]:
+    return [f"<{word}>"[start : start + 3] for start in range(len(word))]
+
+
+def _with_a_letter_less(word: str) -> list[str]:
+    return [word[:place] + word[place + 1 :] for place in range(len(word))]
+
+
+@lru_cache(maxsize=4)
+def lexicon_of(vocabulary: Vocabulary) -> Lexicon | None:
+    return Lexicon(**vocabulary.lexicon) if vocabulary.lexicon else None
