@@ -5,7 +5,7 @@ They all start from *links*: places in the source and the target that are known 
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from random import Random
 from typing import NamedTuple
@@ -22,6 +22,7 @@ _INVENTED_SHARE, _TERM_SHARE = 0.12, 0.1  # of pairs
 _UNHINTED_SHARE = 0.2  # of pairs, which get no near words, for plain `generate` has none
 _HALF_SWAPPED_COUNT = 30  # A word seen this often is swapped half as often as an unseen one.
 _LONGEST_ENDING, _LONGEST_FRAGMENT = 3, 40  # characters
+_CACHED_PAIRS = 50_000
 _STAND_INS = ("link", "address", "handle", "placeholder", "placeholder", "code", "number")
 
 
@@ -69,11 +70,16 @@ class Variation:
     swap_words: float
     text_noise: float
     short_lines: float
+    _known_links: dict[tuple[str, str], list[Link]] = field(default_factory=dict, repr=False)
 
     def __call__(self, source: str, target: str, seed: int) -> Iterator[tuple[Slotted, str]]:
         """The pair with its changes, and now and then a short pair that is cut out of it."""
         random = Random(seed)
-        pair, links = _Pair(source, target, random), self._links(source, target)
+        if (links := self._known_links.get((source, target))) is None:
+            links = self._links(source, target)
+            if len(self._known_links) < _CACHED_PAIRS:
+                self._known_links[source, target] = links
+        pair = _Pair(source, target, random)
         if links and random.random() < self.short_lines:
             yield self._fragment(pair, links, random)
 

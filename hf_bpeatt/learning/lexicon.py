@@ -62,7 +62,9 @@ def _rate(outcomes: Sequence[bool], otherwise: float) -> float:
 
 def _capitalised_pairs(sentences: Sequence[str], lexicon: Lexicon) -> list[str]:
     """Neighbours of which one mostly has a capital there, though it has none elsewhere."""
-    counts = Counter(pair for sentence in sentences for pair in pairwise(WORD.findall(sentence)[1:]))
+    counts: Counter[tuple[str, ...]] = Counter(
+        pair for sentence in sentences for pair in pairwise(WORD.findall(sentence)[1:])
+    )
 
     def is_unusual(word: str) -> bool:
         return not word.islower() and lexicon.usual_forms.get(word.lower(), word) != word

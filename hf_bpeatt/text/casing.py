@@ -36,7 +36,8 @@ def recased(sentence: str, literals: list[Span], lexicon: Lexicon) -> Recased:
     if not words or not (is_lower or is_upper or is_title):
         return Recased(sentence)
 
-    edits, in_pairs = [], {}
+    edits = []
+    in_pairs: dict[int, str] = {}
     for number, pair in enumerate(pairwise(map(str.lower, words))):
         in_pairs |= {
             number + place: form for place, form in enumerate(lexicon.pairs.get(pair, ())) if not form.islower()

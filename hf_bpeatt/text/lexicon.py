@@ -14,7 +14,7 @@ from .literals import WORD, Span, blanked
 # A word with a capital may just have begun a sentence, so the lower-case form counts this many times as much.
 _LOWER_CASE_WEIGHT = 3
 _MOST_RARE_COUNT = 30
-_ORDINARY_ODDS, _NAME_ODDS = 3, 0  # Between these, an unknown word keeps the case that it came with.
+_ORDINARY_ODDS, _NAME_ODDS = 3, -2  # Between these, an unknown word keeps the case that it came with.
 _SHORTEST_NEAR_WORD, _LONGEST_NEAR_WORD = 4, 30
 # The share of its rarest capitalised words that a corpus must copy, for all such words, or those with a foreign
 # letter, to be taken for names. German copies few, since its nouns have capitals. Into Japanese none are copied.
@@ -83,11 +83,10 @@ class Lexicon:
     def unknown_capitalised(self, text: str, literals: list[Span]) -> Iterator[regex.Match]:
         for number, match in enumerate(WORD.finditer(blanked(text, literals))):
             word = match[0]
+            if word.lower() in self.usual_forms:
+                continue
             is_other_script = self.capitalises_sentences and word.isalpha() and self.letters.isdisjoint(word.lower())
-            is_unknown = (
-                is_other_script or (len(word) > 2 and word[0].isupper())
-            ) and word.lower() not in self.usual_forms
-            if is_unknown and (number or not self.looks_ordinary(word)):
+            if is_other_script or (len(word) > 2 and word[0].isupper() and (number or not self.looks_ordinary(word))):
                 yield match
 
     def find_names(self, text: str, literals: list[Span]) -> list[Span]:
