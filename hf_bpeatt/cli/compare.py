@@ -43,7 +43,10 @@ def main(parser: Parser, arguments: list[str]) -> None:
         names = [name for group in varied.values() for name in group]
     inputs, root = inputs_of(parser, options), Path(options.output_dir)
     first_seed = given.get("seed", 1)
-    systems, seeds = parse_systems(names, inputs, given), range(first_seed, first_seed + options.seeds)
+    systems, seeds = (
+        parse_systems(names, inputs, given, sweep is not None),
+        range(first_seed, first_seed + options.seeds),
+    )
     with locked(root):
         protect_report(root)
         corpus = Job.of(systems[0].inputs, systems[0].settings).corpus

@@ -15,7 +15,7 @@ from .options import Parser
 # Only the chosen module is imported, so that translating never waits for what training needs.
 COMMANDS = {
     "train": "train a translation model on raw parallel text",
-    "translate": "translate text, line by line",
+    "translate": "translate text or a document",
     "learn": "learn a tokenizer alone",
     "segment": "show or export a segmentation",
     "score": "BLEU, chrF and significance tests",

@@ -1,13 +1,12 @@
 """The parser, and the options of the commands that filter lines."""
 
 import argparse
-import os
 import sys
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NoReturn
 
-from ..files import open_output, read_line_blocks
+from ..files import open_output, read_line_blocks, refuse_same_file
 from ..progress import progress_bar
 from ..translation.translator import check_line_lengths
 
@@ -24,9 +23,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def add_encoding(parser: argparse._ActionsContainer) -> None:
-    parser.add_argument(
-        "--encoding", default="utf-8", metavar="NAME", help="of files without a byte-order mark (utf-8)"
-    )
+    parser.add_argument("--encoding", default="utf-8", metavar="NAME", help="of the files that are not UTF-8")
 
 
 def add_filter_options(parser: Parser) -> None:
@@ -51,8 +48,7 @@ def filter_lines(
 ) -> None:
     """Write `convert(lines, lines before them, advance)` for each block of input, as soon as it arrives."""
     source, target = (None if path == "-" else path for path in (options.input, options.output))
-    if source and target and os.path.isfile(target) and os.path.samefile(source, target):
-        raise ValueError(f"{target} is the input too, and would be lost; choose another output file")
+    refuse_same_file(source, target)
     is_typed = source is None and sys.stdin.isatty()
     at_terminal = is_typed or (target is None and sys.stdout.isatty())
     blocks = ([line.rstrip("\n")] for line in sys.stdin) if is_typed else read_line_blocks(source, options.encoding)

@@ -9,7 +9,7 @@ from pathlib import Path
 from sacrebleu.metrics import BLEU
 
 from ..data.lines import align, read_segments
-from ..evaluation.scores import Scorer
+from ..evaluation.scores import METRICS, Scorer
 from ..evaluation.significance import score_systems
 from ..languages import guess_language
 from .options import Parser, add_encoding
@@ -43,8 +43,9 @@ def main(parser: Parser, arguments: list[str]) -> None:
     width = max(map(len, options.outputs))
     for result in results:
         line = f"{result['file']:{width}}  BLEU {result['bleu']:5.2f}  chrF {result['chrf']:5.2f}"
+        line += f"  chrF++ {result['chrf++']:5.2f}"
         if signs := result.get("sign_test"):
             line += f"  bootstrap p = {result['bootstrap']['bleu']['p_value']:.3f}"
             line += f"  sign test p = {signs['p_value']:.3f} ({signs['better']} better, {signs['worse']} worse)"
         print(line)
-    print(f"BLEU: {results[0]['bleu_signature']}\nchrF: {results[0]['chrf_signature']}")
+    print("\n".join(f"{label}: {results[0][f'{metric}_signature']}" for metric, label in METRICS.items()))

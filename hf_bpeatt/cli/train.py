@@ -10,6 +10,7 @@ from datasets import DatasetDict
 from ..config.settings import SECTIONS
 from ..data.corpus import held_out_tests
 from ..data.splits import VALIDATION
+from ..evaluation.scores import in_words
 from ..files import read_lines
 from ..publishing.record import Record
 from ..runs.output_folder import translations_file
@@ -39,7 +40,9 @@ def _print_summary(folder: Path, corpus: DatasetDict, record: Record) -> None:
         print(f"\n  source     {pair['source']}\n  model      {translation}\n  reference  {pair['target']}")
     print()
     for name in [VALIDATION, *held_out_tests(corpus)]:
-        scores = record["scores"][name]
-        print(f"{name}: BLEU {scores['bleu']:.2f}, chrF {scores['chrf']:.2f}")
-    print(f"({record['scores'][shown]['bleu_signature']}, beam {record['settings']['beam']})")
+        if name in record["scores"]:
+            print(f"{name}: {in_words(record['scores'][name])}")
+        else:
+            print(f"{name}: no references; the translations are in {folder / translations_file(name)}")
+    print(f"({record['scores'][VALIDATION]['bleu_signature']}, beam {record['settings']['beam']})")
     print(f"\nNext: bpeatt translate {shlex.quote(str(folder))} -i FILE")

@@ -39,10 +39,11 @@ def add_data_options(parser: Parser) -> argparse._ArgumentGroup:
     for name, action, text in [
         ("train", "extend", "training pairs: one table, or two aligned files"),
         ("dev", "extend", "validation pairs, likewise"),
-        ("test", "append", "a test set, likewise; repeat it for several"),
+        ("test", "append", "a test set, likewise, or its sources alone; repeat it for several"),
         ("text", "extend", "monolingual text for a segmenter to learn from"),
     ]:
         data.add_argument(f"--{name}", nargs="+", default=[], action=action, metavar="FILE", help=text)
+    data.add_argument("--columns", nargs=2, metavar=("SOURCE", "TARGET"), help="a table's two, by header or number")
     data.add_argument("--word-counts", metavar="FILE", help="a word and its count on each line, for a segmenter")
     data.add_argument("--codes", metavar="FILE", help="import the merges of subword-nmt or fastBPE")
     add_encoding(data)

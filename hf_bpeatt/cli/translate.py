@@ -1,9 +1,11 @@
-"""Translate text, one line for each line.
+"""Translate text, one line for each line, or a document so that only its text changes.
 
-bpeatt translate model -i test.en -o test.de"""
+bpeatt translate model -i test.en -o test.de
+bpeatt translate model -i film.en.srt -o film.de.srt"""
 
 from collections.abc import Callable, Iterable
 
+from ..documents.formats import FORMATS, TEXT, format_of
 from ..translation.translator import ENGINES, Translator
 from .options import Parser, add_filter_options, filter_lines, tokenizer_changes
 
@@ -18,7 +20,12 @@ def main(parser: Parser, arguments: list[str]) -> None:
     parser.add_argument("--int8", action="store_true", help="with ctranslate2: 8-bit weights; faster, slightly lossy")
     parser.add_argument("--shortlist", action="store_true", help="with ctranslate2: score likely pieces only; likewise")
     parser.add_argument("--device", metavar="D", help="default: the GPU if there is one")
+    parser.add_argument("--format", choices=FORMATS, metavar="F", help=f"{', '.join(FORMATS)} (default: by -i's name)")
+    parser.add_argument("--column", metavar="NAME", help="of a table: its header, or its number if there is no header")
     options = parser.parse_args(arguments)
+    is_document = format_of(options.input, options.format, options.column) != TEXT
+    if is_document and (options.nbest or options.input in (None, "-")):
+        parser.error("a document needs -i FILE, and takes no --nbest")
     translator = Translator.load(
         options.model,
         options.beam,
@@ -30,6 +37,10 @@ def main(parser: Parser, arguments: list[str]) -> None:
         options.glossary,
         **tokenizer_changes(options),
     )
+    if is_document:
+        output = None if options.output == "-" else options.output
+        translator.translate_file(options.input, output, options.format, options.column, options.encoding)
+        return
 
     def convert(lines: list[str], done: int, advance: Callable[[int], object]) -> Iterable[str]:
         if options.nbest is None:

@@ -22,7 +22,7 @@ def protect_report(folder: Path) -> None:
     ledger = Ledger(folder)
     names = [*_FILES, *(f"charts/{path.name}" for path in folder.glob("charts/*.svg") if _CHART.fullmatch(path.stem))]
     if not ledger.path.exists() and (folder / REPORT).exists() and any(folder.glob("runs/*/seed-*/run.json")):
-        ledger.adopt(names)  # Format 3 kept no ledger.
+        ledger.adopt(names, written_with=REPORT)  # Format 3 kept no ledger.
     ledger.check(names)
 
 

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from datasets import Dataset, DatasetDict
 
-from ..data.corpus import held_out_tests
+from ..data.corpus import has_references, held_out_tests
 from ..data.counts import count_words
 from ..data.splits import TRAIN, VALIDATION
 from ..evaluation.probes import copied_share, probe
 from ..evaluation.rare_words import by_split_share, split_counts, word_f1_by_frequency
-from ..evaluation.scores import Scorer
+from ..evaluation.scores import METRICS, Scorer
 from ..evaluation.segmentations import segmented_words
-from ..evaluation.significance import score_systems
+from ..evaluation.significance import score_systems, sign_test
 from ..families.loading import load_tokenizer
 from ..files import read_lines
 from ..progress import progress_bar
@@ -27,6 +27,7 @@ from ..segmentation.joiners import with_joiners
 from ..segmentation.scheme import Side
 from ..segmentation.tokenization_bpeatt import BpeattTokenizer
 from ..translation.translator import Translator
+from .tables import p_value_key
 
 FORMAT_VERSION = 1
 _EXAMPLES = 8
@@ -63,7 +64,8 @@ def collect_results(systems: Mapping[str, Trained], corpus: DatasetDict, languag
         counts[word.strip()] += count
 
     tests = {}
-    for name in progress_bar("Scoring", iterable=[VALIDATION, *held_out_tests(corpus)]):
+    scored = [VALIDATION, *(name for name in held_out_tests(corpus) if has_references(corpus[name]))]
+    for name in progress_bar("Scoring", iterable=scored):
         pairs = corpus[name]
         outputs = {system: trained.translations(name) for system, trained in systems.items()}
         scorer = Scorer.for_model(
@@ -87,6 +89,7 @@ def collect_results(systems: Mapping[str, Trained], corpus: DatasetDict, languag
         "format_version": FORMAT_VERSION,
         "languages": first_record["identity"]["languages"],
         "training_pairs": first_record["data"]["pairs"],
+        "overlap": first_record["overlap"],
         "significance": significance,
         "systems": {name: _training_summary(runs) for name, runs in records.items()},
         "tests": tests,
@@ -130,22 +133,25 @@ def _scores(scorer: Scorer, outputs: Mapping[str, list[list[str]]], significance
     for number, system in enumerate(outputs):
         seeds = [scores[number] for scores in by_seed]
         results[system] = {"seeds": seeds}
-        for metric in ("bleu", "chrf"):
+        for metric in METRICS:
             values = [seed[metric] for seed in seeds]
             results[system] |= {metric: fmean(values), f"{metric}_spread": stdev(values) if len(values) > 1 else None}
-        if number:
-            signs = {np.sign(scores[number]["bleu"] - scores[0]["bleu"]) for scores in by_seed}
+            if not number:
+                continue
+            signs = {np.sign(scores[number][metric] - scores[0][metric]) for scores in by_seed}
+            tested = [seed["bootstrap"][metric] for seed in seeds]
             if significance == "sign":  # It counts sentences, which may point the other way.
-                signs |= {np.sign(seed["sign_test"]["better"] - seed["sign_test"]["worse"]) for seed in seeds}
-            tested = [seed["sign_test"] if significance == "sign" else seed["bootstrap"]["bleu"] for seed in seeds]
-            results[system]["p_value"] = max(test["p_value"] for test in tested) if len(signs) == 1 else 1.0
+                runs = zip(next(iter(outputs.values())), outputs[system], strict=True)
+                tested = [sign_test(scorer, baseline, lines, metric) for baseline, lines in runs]
+                signs |= {np.sign(test["better"] - test["worse"]) for test in tested}
+            results[system][p_value_key(metric)] = max(test["p_value"] for test in tested) if len(signs) == 1 else 1.0
     return results
 
 
 def _bleu_by_band(scorer: Scorer, outputs: Mapping[str, list[list[str]]], bands: Mapping[str, np.ndarray]) -> dict:
     def by_band(lines: list[str]) -> dict[str, float]:
-        statistics = scorer.bleu_statistics(lines)
-        return {f"{band} (n={len(rows)})": scorer.bleu_of(statistics[rows].sum(0)) for band, rows in bands.items()}
+        statistics = scorer.statistics(lines)
+        return {f"{band} (n={len(rows)})": scorer.score_of(statistics[rows].sum(0)) for band, rows in bands.items()}
 
     return {system: _mean_by_key([by_band(lines) for lines in seeds]) for system, seeds in outputs.items()}
 

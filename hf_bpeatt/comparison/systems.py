@@ -31,8 +31,11 @@ class System:
         return root / "runs" / re.sub(r"[^\w=.-]+", "_", self.name) / f"seed-{seed}"
 
 
-def parse_systems(names: Sequence[str], inputs: Inputs, shared: Settings) -> list[System]:
-    """A name is a method, then any settings of its own: `bpeatt:num_candidates=2:candidate=characters`."""
+def parse_systems(names: Sequence[str], inputs: Inputs, shared: Settings, varied: bool = False) -> list[System]:
+    """A name is a method, then any settings of its own: `bpeatt:num_candidates=2:candidate=characters`.
+
+    With `varied`, the last setting of every name is that of a sweep.
+    """
     if repeated := {name for name in names if names.count(name) > 1}:
         raise ValueError(f"{min(repeated)} is listed twice")
     systems, idle, used = [], {}, set()
@@ -48,9 +51,11 @@ def parse_systems(names: Sequence[str], inputs: Inputs, shared: Settings) -> lis
         system = System(name, replace(inputs, **files), overridden(shared, {"method": method, **own}))
         system, dropped = _without_idle_settings(system)
         systems.append(system)
-        # A shared setting needs one system that uses it, and a system's own needs one of the same method.
+        # A shared setting needs one system that uses it, and a system's own needs that system or one of its sweep.
+        owner = name.rpartition(":")[0] if varied else name
+        own = dict(list(own.items())[:-1]) if varied else own
         for setting in {*system.settings, *dropped, *(key for key in _FILES if getattr(system.inputs, key))}:
-            key = setting, method if setting in own else ""
+            key = setting, owner if setting in own else ""
             if setting in dropped:
                 idle[key] = dropped[setting]
             else:

@@ -3,6 +3,9 @@
 import re
 from typing import Any, NamedTuple
 
+from ..data.overlap import describe_overlap
+from ..evaluation.scores import METRICS
+
 _LATEX_NAMES = {
     "\\": "textbackslash",
     "~": "textasciitilde",
@@ -11,6 +14,7 @@ _LATEX_NAMES = {
     ">": "textgreater",
     "|": "textbar",
 }
+
 
 REAL_TEXT_NOTE = (
     "Generated from the dev set, for the first seed: the share of each kind that a translation keeps, and chrF on "
@@ -28,20 +32,24 @@ class Cell(NamedTuple):
         return f"{self.mean:.2f}" + ("" if self.spread is None else f" {plus_minus} {self.spread:.2f}")
 
 
+def p_value_key(metric: str) -> str:
+    return "p_value" if metric == "bleu" else f"{metric}_p_value"
+
+
 def score_table(results: dict[str, Any]) -> tuple[list[str], dict[str, list[Cell]]]:
     """The column names, and each system's cells."""
-    columns = [(test, metric) for test in results["tests"] for metric in ("bleu", "chrf")]
+    columns = [(test, metric) for test in results["tests"] for metric in METRICS]
 
     def cell(system: str, test: str, metric: str) -> Cell:
         scores = results["tests"][test]["scores"]
         own = scores[system]
-        p_value = own.get("p_value", 1) if metric == "bleu" else 1
+        p_value = own.get(p_value_key(metric), 1)
         mark = "†" if p_value < 0.01 else "*" if p_value < 0.05 else ""
         return Cell(
             own[metric], own[f"{metric}_spread"], mark, own[metric] == max(other[metric] for other in scores.values())
         )
 
-    names = [f"{test} {'BLEU' if metric == 'bleu' else 'chrF'}" for test, metric in columns]
+    names = [f"{test} {METRICS[metric]}" for test, metric in columns]
     return names, {system: [cell(system, *column) for column in columns] for system in results["systems"]}
 
 
@@ -53,8 +61,9 @@ def caption(results: dict[str, Any]) -> str:
     return (
         f"{results['languages']}, {results['training_pairs']:,} training pairs; "
         + (f"mean ± standard deviation of {seeds} seeds. " if seeds > 1 else "one seed. ")
-        + f"* and † mark BLEU that differs from {baseline}'s at p < 0.05 and p < 0.01 ({test}"
+        + f"* and † mark a score that differs from {baseline}'s at p < 0.05 and p < 0.01 ({test}"
         + (", in every seed). " if seeds > 1 else "). ")
+        + "".join(f"{finding} " for finding in describe_overlap(results["overlap"]))
         + f"BLEU: {signature}"
     )
 

@@ -107,14 +107,18 @@ class BpeattTrainingArguments(Seq2SeqTrainingArguments):
                 raise ValueError(f"{name} would have no effect: {UNUSED[name]}")
         if self.muon_factor and self.optim != defaults["optim"]:
             raise ValueError("optim would have no effect: muon_factor chooses Muon with AdamW")
-        for name in ("batch_tokens", "minutes", "patience", "average_checkpoints", "num_train_epochs", "max_steps"):
+        if self.eval_strategy == "no" and (self.patience or self.average_checkpoints > 1):
+            name = "patience" if self.patience else "average_checkpoints"
+            raise ValueError(f"{name} would have no effect: eval_strategy is no, so nothing is validated")
+        counts = ("batch_tokens", "patience", "average_checkpoints", "gradient_accumulation_steps")
+        for name in (*counts, "minutes", "num_train_epochs", "max_steps"):
             value = getattr(self, name)
             if value is not None and not value > 0 and (name, value) != ("max_steps", -1):
                 raise ValueError(f"{name} must be above 0, not {value}")
         for name in ("consistency", "shared_spelling", "phrases", "dropout_warmup", "draw_warmup", "muon_factor"):
             if getattr(self, name) < 0:
                 raise ValueError(f"{name} cannot be negative, not {getattr(self, name)}")
-        for name in VARIATIONS:
+        for name in (*VARIATIONS, "label_smoothing_factor"):
             if not 0 <= getattr(self, name) <= 1:
                 raise ValueError(f"{name} is a probability, so it cannot be {getattr(self, name)}")
         if self.minutes is not None and self.lr_scheduler_type not in ("linear", "inverse_sqrt", "cosine"):

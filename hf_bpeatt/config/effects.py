@@ -63,6 +63,12 @@ def rules_for_a_tokenizer(plan: Plan, has_pairs: bool) -> list[Rule]:
     ]
 
 
+def refuse_for_a_reused_segmenter(plan: Plan) -> None:
+    """When fine-tuning, only the text shows that the vocabulary stays as it is, and the segmenters with it."""
+    unused = [*names_in(NetworkConfig, SegmenterTraining), "text", "word_counts"]
+    refuse(idle_settings(plan, [Rule(True, unused, "the segmenter is reused, not trained")]))
+
+
 def _new_networks(plan: Plan) -> set[str]:
     return set(plan.new_segmenters) - set(COUNT_SEGMENTERS)
 
@@ -83,7 +89,9 @@ def _learning_rules(plan: Plan, has_pairs: bool) -> list[Rule]:
         Rule(not new & set(WORD_SEGMENTERS) - {"spm"}, ["damping"], unused),
         Rule(not is_from_text and not new - {"dpe"}, ["text"], unused),
         Rule(not is_from_text and not new & set(WORD_SEGMENTERS), ["word_counts"], unused),
-        Rule(plan.scheme.pretokenized, ["dictionary_breaks"], "pretokenized text is split at spaces only"),
+        Rule(
+            plan.scheme.pretokenized, ["dictionary_breaks", "word_marks"], "pretokenized text is split at spaces only"
+        ),
     ]
 
 

@@ -15,6 +15,7 @@ class Inputs:
     train_files: Files = ()
     dev_files: Files = ()
     test_files: Sequence[Files] = ()
+    columns: Sequence[str | int] | None = None  # A table's source and target.
     encoding: str = "utf-8"
     tokenizer: str | Path | None = None  # Reuse this tokenizer's vocabulary and segmenters.
     init_from: str | Path | None = None  # Fine-tune this model.

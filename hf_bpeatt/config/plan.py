@@ -92,5 +92,8 @@ class Plan:
 
     @property
     def new_segmenters(self) -> list[str]:
-        """The segmenters that the scheme needs and the start does not bring."""
-        return [name for name in self.scheme.learned_segmenters() if not (self.start and name in self.start.segmenters)]
+        """Those that may have to be trained: the start brings none, or its vocabulary may grow."""
+        needed = self.scheme.learned_segmenters()
+        if not self.start or self.inputs.init_from or self.scheme.copy_slots > self.start.settings["copy_slots"]:
+            return needed
+        return [name for name in needed if name not in self.start.segmenters]

@@ -73,6 +73,8 @@ def _adjusted(implied: dict, inputs: Inputs, given: Settings, start: Start | Non
     if inputs.target_segmentation:
         void += ["copy_slots", "near_words", *VARIATIONS]  # The labels are fixed, so no pair can be changed.
     adjusted = {name: value for name, value in implied.items() if name not in void}
+    if inputs.init_from and not adjusted.get("fusion_layers", 1):
+        adjusted["near_words"] = False  # Nothing could read them.
     if inputs.init_from:
         adjusted["learning_rate"] *= _FINE_TUNING_RATE
     for kind in ("eval", "save"):

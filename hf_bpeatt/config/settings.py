@@ -100,7 +100,7 @@ def checked(given: Settings, place: str = "") -> dict:
         adapter: pydantic.TypeAdapter = pydantic.TypeAdapter(
             known[name].kind, config=pydantic.ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)
         )
-        for reading in _readings(value):
+        for reading in [value] if known[name].kind is str and isinstance(value, str) else _readings(value):
             try:
                 result[name] = adapter.validate_python(reading)
                 break

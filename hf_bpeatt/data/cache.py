@@ -18,10 +18,14 @@ ROWS_PER_BATCH = 10_000
 PAIRS = pa.schema({"source": pa.string(), "target": pa.string()})
 
 
+def cache_folder() -> Path:
+    return Path(datasets.config.HF_DATASETS_CACHE, "bpeatt")
+
+
 def cached(key: object, schema: pa.Schema, make: Callable[[], Iterable[pa.Table]]) -> Dataset:
     """The rows that `make` yields; it runs only for a `key` whose `repr` is new."""
     name = xxhash.xxh3_128_hexdigest(f"{_code_digest()}{key!r}".encode())
-    path = Path(datasets.config.HF_DATASETS_CACHE, "bpeatt", f"{name}.arrow")
+    path = cache_folder() / f"{name}.arrow"
     with suppress(OSError, pa.ArrowInvalid):  # A damaged table is made again, like a missing one.
         return Dataset.from_file(str(path))
     # Windows cannot rename an open file, and a writer made from a path never closes its own.
@@ -75,4 +79,13 @@ def file_digest(paths: Iterable[Path]) -> str:
 def _code_digest() -> str:
     """Another version of the code may make other tables."""
     package = Path(__file__).parents[1]
-    return file_digest(sorted([package / "files.py", *package.glob("data/*.py"), *package.glob("segmentation/*.py")]))
+    return file_digest(
+        sorted(
+            [
+                package / "files.py",
+                package / "languages.py",
+                *package.glob("data/*.py"),
+                *package.glob("segmentation/*.py"),
+            ]
+        )
+    )

@@ -2,28 +2,26 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import count, takewhile
 from pathlib import Path
 from typing import TypeAlias
 
-import numpy as np
 import pyarrow.compute
 from datasets import Dataset, DatasetDict
 
-from ..progress import log
-from .cache import subset
+from .archives import unpack
+from .cache import cache_folder, file_digest
 from .demo import demo_splits
 from .folders import find_splits
-from .lines import suffix
+from .lines import Reading, suffix
 from .named import CORPORA, HubCopy, dataset_splits, hub_splits, named_splits
 from .releases import alt_splits, iwslt_splits
-from .splits import TRAIN, VALIDATION, Reading, Split
+from .splits import TRAIN, VALIDATION, Split
 from .tables import TABLE_SUFFIXES
 
 Data: TypeAlias = str | Path | Dataset | Mapping[str, Dataset] | None
 Files = Sequence[str | Path]
-
-_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.05, 1000
 
 
 def load_corpus(
@@ -36,6 +34,7 @@ def load_corpus(
     tests: Sequence[Files] = (),
     encoding: str = "utf-8",
     lowercase: bool = False,
+    columns: Sequence[str | int] | None = None,
 ) -> DatasetDict:
     """Read a parallel corpus as raw text.
 
@@ -45,9 +44,10 @@ def load_corpus(
         tgt: The target language.
         train: Tables, or pairs of aligned files, that are joined and replace the training split of `data`.
         dev: Likewise for the validation split.
-        tests: Further test sets, each one table or two aligned files.
-        encoding: Of files without a byte-order mark.
+        tests: Further test sets, each one table, two aligned files, or a source file alone.
+        encoding: Of files that are not UTF-8 and have no byte-order mark.
         lowercase: Lower-case all text.
+        columns: The source's and the target's, by header or by number from 1, in a table that does not name them.
 
     Returns:
         The split `train`, and `validation` and test sets if there are any, with the columns `source` and `target`.
@@ -58,7 +58,9 @@ def load_corpus(
     """
     if src.lower() == tgt.lower():
         raise ValueError(f"--src and --tgt are both {src}; give the two sides different names")
-    reading = Reading((src, tgt), encoding, lowercase)
+    if columns is not None and (isinstance(columns, str) or len(set(columns)) != 2 or len(columns) != 2):
+        raise ValueError("columns must name two different columns: the source's and the target's")
+    reading = Reading((src, tgt), encoding, lowercase, (str(columns[0]), str(columns[1])) if columns else None)
     splits = {} if data is None else _find(data, reading)
     for name, files in [(TRAIN, train), (VALIDATION, dev)]:
         if files:
@@ -67,7 +69,7 @@ def load_corpus(
         name = _test_name([Path(file).name.removesuffix(".gz") for file in files])
         names = (name if number == 1 else f"{name}-{number}" for number in count(1))
         name = next(name for name in names if name not in (*splits, TRAIN, VALIDATION))
-        splits[name] = Split.of_files([Path(file) for file in files], reading)
+        splits[name] = Split.of_files([Path(file) for file in files], replace(reading, may_lack_targets=True))
     if TRAIN not in splits:
         where = f"{data} has" if isinstance(data, str | Path) else "there is"
         raise ValueError(f"{where} no training split; expected train.{src} and train.{tgt}, or pass --train FILE...")
@@ -76,17 +78,8 @@ def load_corpus(
     return DatasetDict({TRAIN: loaded[TRAIN]} | loaded)
 
 
-def with_validation(corpus: DatasetDict) -> DatasetDict:
-    """Hold out some training pairs if there is no validation split: the same ones whatever the run's seed."""
-    if VALIDATION in corpus:
-        return corpus
-    pairs = corpus[TRAIN]
-    if len(pairs) < 2:
-        raise ValueError("the corpus has a single usable pair, so none can be held out for validation")
-    size = int(np.clip(len(pairs) * _HELD_OUT_SHARE, 1, _MOST_HELD_OUT))
-    held_out = np.random.RandomState(0).permutation(len(pairs)) < size
-    log.info("No dev split: holding out %d of the %d training pairs for validation", size, len(pairs))
-    return DatasetDict({**corpus, TRAIN: subset(pairs, ~held_out), VALIDATION: subset(pairs, held_out)})
+def has_references(pairs: Dataset) -> bool:
+    return any(pairs["target"])
 
 
 def held_out_tests(corpus: DatasetDict) -> list[str]:
@@ -126,8 +119,10 @@ def _test_name(files: list[str]) -> str:
 
 def _find(data: Data, reading: Reading) -> dict[str, Split]:
     if not isinstance(data, str | Path):
-        return dataset_splits(data if isinstance(data, Mapping) else {TRAIN: data}, reading.languages, "the dataset")
+        return dataset_splits(data if isinstance(data, Mapping) else {TRAIN: data}, reading, "the dataset")
     path = Path(data).expanduser()
+    if path.is_file() and suffix(path) == ".zip":
+        return find_splits(unpack(path, cache_folder() / file_digest([path])), reading)
     if path.is_file():
         return {TRAIN: Split.of_files([path], reading)}
     if path.is_dir():
@@ -140,7 +135,7 @@ def _find(data: Data, reading: Reading) -> dict[str, Split]:
     if name in CORPORA:
         return named_splits(name, detail, reading)
     if re.fullmatch(r"\w[\w.-]*/[\w.-]+", name) and not Path(name).parent.is_dir():
-        return hub_splits(HubCopy(name, config=detail or None), reading.languages)
+        return hub_splits(HubCopy(name, config=detail or None), reading)
     raise ValueError(
         f"{data} does not exist, and is neither a corpus name ({', '.join(CORPORA)}) nor a Hub id (owner/name)"
     )

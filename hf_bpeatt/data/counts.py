@@ -34,19 +34,21 @@ def load_text(paths: Sequence[str | Path], encoding: str = "utf-8") -> Dataset:
     return dataset
 
 
-def count_words(dataset: Dataset, column: str, pretokenized: bool, lowercase: bool) -> Counter[str]:
+def count_words(dataset: Dataset, column: str, pretokenized: bool, lowercase: bool, marks: str = "") -> Counter[str]:
     def make() -> Iterator[pa.Table]:
         counts: Counter[str] = Counter()
         for table in batches(dataset, "Counting words"):
-            counts.update(_count(table[column].to_pylist(), None, pretokenized, lowercase))
+            counts.update(_count(table[column].to_pylist(), None, pretokenized, lowercase, marks))
         yield pa.table([list(counts), list(counts.values())], schema=_COUNTS)
 
-    key = ("counts", digest(dataset.select_columns(column)), pretokenized, lowercase)
+    key = ("counts", digest(dataset.select_columns(column)), pretokenized, lowercase, marks)
     table = cached(key, _COUNTS, make).data
     return Counter(dict(zip(table["word"].to_pylist(), table["count"].to_pylist(), strict=True)))
 
 
-def read_word_counts(path: str | Path, encoding: str, pretokenized: bool, lowercase: bool) -> Counter[str]:
+def read_word_counts(
+    path: str | Path, encoding: str, pretokenized: bool, lowercase: bool, marks: str = ""
+) -> Counter[str]:
     """A word and its count on each line, as from subword-nmt's `get-vocab`, or the reverse, as from `uniq -c`."""
     rows = [(number, line.split()) for number, line in enumerate(read_lines(path, encoding), start=1) if line.strip()]
     if rows and not any(cell.isdecimal() for cell in rows[0][1]):
@@ -59,11 +61,13 @@ def read_word_counts(path: str | Path, encoding: str, pretokenized: bool, lowerc
         if len(cells) != 2 or not cells[count_at].isdecimal():
             raise ValueError(f"{path}, line {number}: expected a word and a whole number, with a space or tab between")
     weights = np.array([float(cells[count_at]) for _, cells in rows])
-    return +Counter(_count([cells[1 - count_at] for _, cells in rows], weights, pretokenized, lowercase))
+    return +Counter(_count([cells[1 - count_at] for _, cells in rows], weights, pretokenized, lowercase, marks))
 
 
-def _count(texts: list[str], weights: np.ndarray | None, pretokenized: bool, lowercase: bool) -> dict[str, int]:
+def _count(
+    texts: list[str], weights: np.ndarray | None, pretokenized: bool, lowercase: bool, marks: str = ""
+) -> dict[str, int]:
     texts = [unicodedata.normalize("NFC", text.lower() if lowercase else text) for text in texts]
-    words, sentences = split_words(texts, pretokenized)
+    words, sentences = split_words(texts, pretokenized, marks)
     counts = np.bincount(sentences.values, None if weights is None else weights[sentences.rows])
     return dict(zip(words, counts.astype(np.int64).tolist(), strict=True))

@@ -7,8 +7,8 @@ sentence has a compound that no training sentence has, so a model must translate
 import random
 from itertools import product
 
-from .lines import Pair
-from .splits import TEST, TRAIN, VALIDATION, Reading, Split
+from .lines import Pair, Reading
+from .splits import TEST, TRAIN, VALIDATION, Split
 
 SIZES = {TRAIN: 8000, VALIDATION: 200, TEST: 200}
 

@@ -3,11 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
+from ..languages import base_code, distance
 from ..progress import log
-from .lines import Pair, strip_wrapping, suffix
-from .splits import TEST, TRAIN, VALIDATION, Reading, Split
+from .lines import Pair, Reading, strip_wrapping, suffix
+from .splits import TEST, TRAIN, VALIDATION, Split
 from .tables import TABLE_SUFFIXES
 
 _SPLIT_WORDS = {
@@ -16,6 +18,7 @@ _SPLIT_WORDS = {
     TEST: "test|tst|newstest|devtest",
 }
 _ROLE_NAMES = ("src|source", "tgt|trg|target")
+_CCMT_CHINESE = ("ch", "cn")
 _SHARD = re.compile(r"-\d{5}-of-\d{5}$")
 
 
@@ -38,16 +41,18 @@ def find_splits(folder: Path, reading: Reading) -> dict[str, Split]:
 
     splits = {}
     for split, stems in found.items():
-        parts = {stem: _complete(paths, reading) for stem, paths in stems.items()}
+        own = replace(reading, may_lack_targets=split == TEST)
+        parts = {stem: _complete(paths, own) for stem, paths in stems.items()}
         if len({_SHARD.sub("", stem) for stem in stems}) == 1:
             splits[split] = Split.joined(list(parts.values()))
         elif split == TEST:
             splits |= parts
+        elif split == VALIDATION:
+            chosen = min(parts, key=len)
+            log.info("Validating on %s; the other dev sets are scored like test sets", chosen)
+            splits |= {VALIDATION if stem == chosen else stem: part for stem, part in parts.items()}
         else:
-            option = "--train" if split == TRAIN else "--dev"
-            splits[split] = Split.faulty(
-                f"{folder} has several {split} sets ({', '.join(stems)}); name one with {option}"
-            )
+            splits[split] = Split.faulty(f"{folder} has several train sets ({', '.join(stems)}); name one with --train")
     return splits
 
 
@@ -61,33 +66,50 @@ def group_files(files: Iterable[Path], languages: Pair) -> dict[str, list[Path]]
     """[table] or [source, target], by their name without the language. A side that is missing is still named."""
     sides: dict[str, dict[int, Path]] = defaultdict(dict)
     tables = {}
+    distances: dict[tuple[str, int], int] = {}
     for path in files:
-        name = strip_wrapping(path.name)
         if suffix(path) in TABLE_SUFFIXES:
-            tables[name.rsplit(".", 1)[0]] = [path]
-            continue
-        for side, language in enumerate(languages):
-            names = f"{re.escape(language.lower())}|{_ROLE_NAMES[side]}"
-            if match := re.fullmatch(rf"(.+)[._-](?:{names})|(?:{names})[._-]([a-z]+\d*)|{names}", name):
-                stem = match[1] or match[2] or "corpus"
-                if sides[stem].setdefault(side, path) != path:
-                    raise ValueError(f"{sides[stem][side]} and {path} claim the same place; remove one of them")
-                break
+            tables[strip_wrapping(path.name).rsplit(".", 1)[0]] = [path]
+        elif found := _side_of(strip_wrapping(path.name), languages):
+            gap, side, stem = found
+            if gap == distances.get((stem, side)):
+                raise ValueError(f"{sides[stem][side]} and {path} claim the same place; remove one of them")
+            if gap < distances.get((stem, side), gap + 1):
+                sides[stem][side], distances[stem, side] = path, gap
 
     def pair(stem: str, paths: dict[int, Path]) -> list[Path]:
         folder = next(iter(paths.values())).parent
         return [paths.get(side, folder / f"{stem}.{language}") for side, language in enumerate(languages)]
 
-    # A lone side is a mistake in a named split, and just another file anywhere else.
+    # A lone side is a test set without references, a mistake in another split, and just another file anywhere else.
     pairs = {
         stem: pair(stem, paths)
         for stem, paths in sides.items()
-        if len(paths) == 2 or (stem.isalpha() and split_of(stem))
+        if len(paths) == 2 or (stem.isalpha() and split_of(stem)) or (0 in paths and split_of(stem) == TEST)
     }
     return tables | pairs
 
 
+def _side_of(name: str, languages: Pair) -> tuple[int, int, str] | None:
+    """How exactly a file's name gives a language, which side that is, and the rest of the name."""
+    cuts = [match.start() for match in re.finditer("[._-]", name)]
+    readings = [(name, "corpus"), *((name[cut + 1 :], name[:cut]) for cut in cuts if cut)]
+    readings += [(name[:cut], name[cut + 1 :]) for cut in cuts if re.fullmatch(r"[a-z]+\d*", name[cut + 1 :])]
+    found = []
+    for order, (label, stem) in enumerate(readings):
+        for side, language in enumerate(languages):
+            is_alias = label in _ROLE_NAMES[side].split("|") or (base_code(language) == "zh" and label in _CCMT_CHINESE)
+            if (gap := 0 if is_alias else distance(language, label)) is not None:
+                found.append((order > len(cuts), gap, order, side, stem))
+    if not found:
+        return None
+    _, gap, _, side, stem = min(found)
+    return gap, side, stem
+
+
 def _complete(paths: list[Path], reading: Reading) -> Split:
+    if reading.may_lack_targets and paths[0].exists():
+        paths = [path for path in paths if path.exists()]
     if missing := [path for path in paths if not path.exists()]:
         present = next(path for path in paths if path.exists())
         others = ", ".join(sorted(path.name for path in present.parent.glob(f"{missing[0].stem}*")))

@@ -1,85 +1,95 @@
 """Reading a glossary: a table or a TBX file whose rows have a term and its translation, or one term to keep."""
 
 import csv
+import json
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
-from lxml import etree
-
-from ..files import read_lines
-from ..languages import base_code
-from .lines import Pair, suffix
-from .tables import HEADER_WITHIN, SIDE_NAME, find_columns, missing_language, read_table
+from ..files import check_size, read_lines, read_text
+from ..languages import closest
+from .headers import HEADER_WITHIN, missing_language, named_layout, names_a_side
+from .lines import Pair, Reading, suffix
+from .markup import XML_LANGUAGE, Element, stream
+from .tables import TABLE_SUFFIXES, read_sheets, read_table
 
 _MOST_BYTES = 200 * 10**6
-_XML_LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 _NOT_TO_BE_USED = ("deprecatedTerm", "supersededTerm")
 
 
-def read_glossary(path: Path, languages: Pair, encoding: str = "utf-8") -> list[Pair]:
+def read_glossary(path: Path, languages: Pair) -> list[Pair]:
     """A term to keep has an empty translation."""
-    if path.stat().st_size > _MOST_BYTES:
-        raise ValueError(f"{path} is larger than {_MOST_BYTES // 10**6} MB, the limit for a glossary")
+    check_size(path, _MOST_BYTES)
     kind = suffix(path)
     if kind in (".tbx", ".xml"):
         terms = list(_read_tbx(path, languages))
-    elif kind in (".jsonl", ".ndjson", ".json", ".parquet"):
-        terms = list(read_table(path, languages, encoding))
+    elif kind in (".xlsx", ".ods"):
+        terms = [term for rows in read_sheets(path) for term in _terms([rows], path, languages)]
+    elif kind == ".json" and (plain := _plain_object(path, languages)):
+        terms = plain
+    elif kind in TABLE_SUFFIXES and kind not in (".csv", ".tsv"):
+        terms = list(read_table(path, Reading(languages, may_lack_targets=True)))
     else:
-        terms = list(_read_delimited(path, languages, encoding, is_csv=kind == ".csv"))
+        terms = list(_terms(_readings(path, is_csv=kind == ".csv"), path, languages))
     if not any(term.strip() for term, _ in terms):
         raise ValueError(f"{path} has no terms for {' and '.join(languages)}")
     return terms
 
 
-def _read_delimited(path: Path, languages: Pair, encoding: str, is_csv: bool) -> Iterator[Pair]:
-    """Unlike a corpus, a glossary often has no header, rows of one cell, and a column of notes."""
-    lines = list(read_lines(path, encoding))
-    tables = []
-    for delimiter in ",;\t|" if is_csv else "\t":
+def _plain_object(path: Path, languages: Pair) -> list[Pair]:
+    """One JSON object from each term to its translation, as `Translator` takes a dict."""
+    with suppress(ValueError, AttributeError):
+        terms = json.loads(read_text(path, "utf-8", _MOST_BYTES))
+        if not closest(languages[0], terms.keys()) and all(isinstance(value, str | None) for value in terms.values()):
+            return [(term, translation or "") for term, translation in terms.items()]
+    return []
+
+
+def _readings(path: Path, is_csv: bool) -> list[list[list[str]]]:
+    """The rows that each possible delimiter gives."""
+    lines, tables = [line for line in read_lines(path) if line.strip()], []
+    if not is_csv and lines and all("\t" not in line and ("," in line or ";" in line) for line in lines):
+        raise ValueError(f"{path} has commas or semicolons but no tab; if those part its columns, name it .csv")
+    for delimiter in "\t;|," if is_csv else "\t":
         try:
             tables.append(list(csv.reader((line + "\n" for line in lines), delimiter=delimiter, strict=True)))
         except csv.Error:  # Its quotes are text.
-            tables.append([] if is_csv else [line.split("\t") for line in lines])
-    if not any(tables) and any(lines):
+            tables += [] if is_csv else [[line.split("\t") for line in lines]]
+    if not tables:
         raise ValueError(f"{path} is not valid CSV; a quote inside a quoted cell must be doubled")
+    return tables
 
-    headers = (
-        (rows[number + 1 :], columns)
-        for rows in tables
-        for number, row in enumerate(rows[:HEADER_WITHIN])
-        if (columns := find_columns(row, languages) or find_columns(row, ("term", "translation")))
-    )
-    widest = max(tables, key=lambda rows: sum(len(row) > 1 for row in rows))
-    rows, (source, target) = next(headers, (widest, (0, 1)))
-    first = next((row for row in rows if any(row)), [])
-    if rows is widest and len(first) > 1 and all(SIDE_NAME.fullmatch(cell.strip()) for cell in first[:2]):
-        raise missing_language(f"{path}, header", first, languages)
-    for row in rows:
-        cells = row + [""] * (max(source, target) + 1)
-        yield cells[source], cells[target]
+
+def _terms(tables: list[list[list[str]]], path: Path, languages: Pair) -> Iterator[Pair]:
+    """Unlike a corpus, a glossary often has no header, rows of one cell, and a column of notes."""
+    readings = Reading(languages), Reading(languages, columns=("term", "translation"))
+    named = ((rows, named_layout(rows[:HEADER_WITHIN], reading)) for reading in readings for rows in tables)
+    rows, layout = next(((rows, layout) for rows, layout in named if layout), ([], None))
+    skipped, _, source, target = layout or (0, 2, 0, 1)
+    if layout is None:
+        rows = max(tables, key=lambda rows: sum(len(row) > 1 for row in rows))
+        if len(first := next(filter(any, rows), [])) > 1 and all(map(names_a_side, first[:2])):
+            raise missing_language(f"{path}, header", first, readings[0], "rename the columns")
+    for row in rows[skipped:]:
+        cells = dict(enumerate(row))
+        yield cells.get(source, ""), cells.get(target or 0, "")
 
 
 def _read_tbx(path: Path, languages: Pair) -> Iterator[Pair]:
     """Every source term of an entry gets its preferred target term. TBX 2 and 3 differ in their elements' names."""
-    wanted = [base_code(language) for language in languages]
-    try:
-        with path.open("rb") as file:
-            entries = ("{*}termEntry", "{*}conceptEntry")
-            for _, entry in etree.iterparse(file, tag=entries, resolve_entities=False, no_network=True):
-                terms: dict[str, list[etree._Element]] = {code: [] for code in wanted}
-                for section in entry.iter("{*}langSet", "{*}langSec"):
-                    code = base_code(section.get(_XML_LANGUAGE) or section.get("lang"))
-                    terms.get(code, []).extend(section.iter("{*}term"))
-                usable = [term for term in terms[wanted[1]] if not any(map(_notes(term).__contains__, _NOT_TO_BE_USED))]
-                if usable:
-                    best = min(usable, key=lambda term: "preferredTerm" not in _notes(term))
-                    yield from (("".join(term.itertext()), "".join(best.itertext())) for term in terms[wanted[0]])
-                entry.clear()
-    except etree.XMLSyntaxError as error:
-        raise ValueError(f"{path} is not valid TBX: {error.msg}") from None
+    for entry in stream(path, "termEntry", "conceptEntry"):
+        sections = {
+            each.get(XML_LANGUAGE) or each.get("lang") or "": each for each in entry.iter("{*}langSet", "{*}langSec")
+        }
+        sources, targets = (
+            [term for code in closest(language, sections) for term in sections[code].iter("{*}term")]
+            for language in languages
+        )
+        if usable := [term for term in targets if not any(map(_notes(term).__contains__, _NOT_TO_BE_USED))]:
+            best = min(usable, key=lambda term: "preferredTerm" not in _notes(term))
+            yield from (("".join(term.itertext()), "".join(best.itertext())) for term in sources)
 
 
-def _notes(term: etree._Element) -> str:
+def _notes(term: Element) -> str:
     """The text beside a term, which holds its status."""
     return "".join(term.getparent().itertext())

@@ -1,18 +1,31 @@
 """Two files whose lines translate each other: plain text, or the markup of IWSLT and WMT."""
 
+import html
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
-from xml.sax.saxutils import unescape
 
 from ..files import read_lines
 
 Pair = tuple[str, str]
 
 _SEGMENT = re.compile(r"<seg\b[^>]*?(?:/>|>(.*?)</seg>)", re.DOTALL | re.IGNORECASE)
+_ENTITY = re.compile(r"&#?\w+;")
 _TALK_METADATA = re.compile(r"\s*</?(url|talkid|keywords|speaker|reviewer|translator|doc)\b")
 _TALK_TEXT_TAGS = re.compile(r"</?(title|description)>")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a corpus's files."""
+
+    languages: Pair
+    encoding: str = "utf-8"
+    lowercase: bool = False
+    columns: Pair | None = None  # A table's, by header or by number from 1.
+    may_lack_targets: bool = False  # True of a test set.
 
 
 def suffix(path: Path) -> str:
@@ -33,7 +46,7 @@ def read_segments(path: Path, encoding: str = "utf-8") -> Iterator[str]:
         segments = _SEGMENT.findall("\n".join(lines))
         if not segments:
             raise ValueError(f"{path} has no <seg> elements; expected the XML of IWSLT or the SGML of WMT")
-        return (unescape(text.replace("\n", " "), {"&quot;": '"', "&apos;": "'"}) for text in segments)
+        return (_ENTITY.sub(lambda entity: html.unescape(entity[0]), text.replace("\n", " ")) for text in segments)
     if path.name.startswith("train.tags."):
         return (_TALK_TEXT_TAGS.sub("", line) for line in lines if not _TALK_METADATA.match(line))
     return lines

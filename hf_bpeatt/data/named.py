@@ -1,16 +1,17 @@
 """The papers' corpora by name, and any dataset of the Hugging Face Hub."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 import datasets
 
+from ..languages import base_code
 from .folders import find_splits, split_of
-from .lines import Pair
+from .lines import Reading
 from .releases import ALT_CODES, alt_splits, iwslt_splits, wmt_splits
-from .splits import TEST, Reading, Split
+from .splits import TEST, TRAIN, VALIDATION, Split
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ CORPORA = {
     "iwslt14": NamedCorpus(
         iwslt_splits,
         "https://wit3.fbk.eu/2014-01",
-        HubCopy("bbaaaa/iwslt14-de-en", ("de", "en"), revision="refs/convert/parquet"),
+        HubCopy("bbaaaa/iwslt14-de-en-preprocess", ("de", "en"), revision="refs/convert/parquet"),
     ),
     "multi30k": NamedCorpus(
         find_splits, "https://github.com/multi30k/dataset", HubCopy("bentrevett/multi30k", ("de", "en"))
@@ -67,32 +68,35 @@ def named_splits(name: str, folder: str, reading: Reading) -> dict[str, Split]:
         if not Path(folder).expanduser().is_dir():
             raise ValueError(f"{folder} is not a folder; unpack the release from {corpus.website} there")
         return corpus.read_release(Path(folder).expanduser(), reading)
-    if corpus.hub is None or not set(reading.languages) <= set(corpus.hub.languages):
+    codes = tuple(map(base_code, reading.languages))
+    if corpus.hub is None or not set(codes) <= set(corpus.hub.languages):
         offered = f" (it has {', '.join(corpus.hub.languages)})" if corpus.hub else ""
         raise ValueError(
             f"the Hub has no exact copy of {name} {'-'.join(reading.languages)}{offered}; "
             f"download it from {corpus.website} and pass --data {name}:FOLDER"
         )
-    return hub_splits(corpus.hub, reading.languages)
+    return hub_splits(corpus.hub, replace(reading, languages=(codes[0], codes[1])))
 
 
-def hub_splits(copy: HubCopy, languages: Pair) -> dict[str, Split]:
-    source, target = (copy.codes.get(language, language) for language in languages)
+def hub_splits(copy: HubCopy, reading: Reading) -> dict[str, Split]:
+    source, target = (copy.codes.get(language, language) for language in reading.languages)
     try:
         config = copy.config or _config_for(copy, source, target)
         loaded = datasets.load_dataset(copy.dataset, config, revision=copy.revision)
     except (OSError, RuntimeError) as error:
         raise ValueError(f"{copy.dataset} is neither a path nor a dataset that the Hub would serve: {error}") from None
-    return dataset_splits(loaded, (source, target), copy.dataset)
+    return dataset_splits(loaded, replace(reading, languages=(source, target)), copy.dataset)
 
 
-def dataset_splits(loaded: Mapping[str, datasets.Dataset], languages: Pair, origin: str) -> dict[str, Split]:
+def dataset_splits(loaded: Mapping[str, datasets.Dataset], reading: Reading, origin: str) -> dict[str, Split]:
     """Splits of any other name than the usual ones for training and validation are test sets."""
     splits: dict[str, Split] = {}
     for name, dataset in loaded.items():
         role = split_of(name.lower())
         key = name if role in (None, TEST) or role in splits else role
-        splits[key] = Split.of_dataset(dataset, languages, f"{origin} ({name})")
+        splits[key] = Split.of_dataset(
+            dataset, replace(reading, may_lack_targets=key not in (TRAIN, VALIDATION)), f"{origin} ({name})"
+        )
     return splits
 
 

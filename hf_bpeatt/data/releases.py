@@ -9,9 +9,9 @@ from ..files import read_lines
 from ..progress import log
 from .cache import file_digest
 from .folders import group_files
-from .lines import Pair
-from .splits import TEST, TRAIN, VALIDATION, Reading, Split
-from .tables import names_pair
+from .headers import names_pair
+from .lines import Pair, Reading
+from .splits import TEST, TRAIN, VALIDATION, Split
 
 ALT_CODES = {"bn": "bg", "km": "khm"}
 _IWSLT_VALIDATION_PERIOD = 23  # as in fairseq's preparation

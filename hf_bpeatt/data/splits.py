@@ -11,22 +11,14 @@ from typing import NoReturn
 import pyarrow as pa
 from datasets import Dataset
 
-from ..languages import names_of
+from ..files import LONGEST_LINE
+from ..languages import distance
 from ..progress import log, progress_bar
 from .cache import PAIRS, ROWS_PER_BATCH, cached, file_digest
-from .lines import Pair, read_aligned, strip_wrapping
-from .tables import read_records, read_table
+from .lines import Pair, Reading, align, read_aligned, read_segments, strip_wrapping, suffix
+from .tables import TABLE_SUFFIXES, read_records, read_table
 
 TRAIN, VALIDATION, TEST = "train", "validation", "test"
-
-
-@dataclass(frozen=True)
-class Reading:
-    """How to read a corpus's files."""
-
-    languages: Pair
-    encoding: str = "utf-8"
-    lowercase: bool = False
 
 
 @dataclass(frozen=True)
@@ -37,7 +29,7 @@ class Split:
 
     @classmethod
     def of_files(cls, paths: Sequence[Path], reading: Reading) -> "Split":
-        """One table, or a source file and a target file."""
+        """One table, or a source file and a target file. A test set may be a source file alone."""
         if len(paths) not in (1, 2):
             raise ValueError(f"a split is one table or two aligned files, not {len(paths)} files")
         if missing := [path for path in paths if not path.is_file()]:
@@ -45,26 +37,30 @@ class Split:
 
         named = [re.split("[._-]", strip_wrapping(path.name))[-1] for path in paths]
         if len(paths) == 2 and all(
-            name in names_of(language) for name, language in zip(named, reading.languages[::-1], strict=True)
+            distance(language, name) is not None for name, language in zip(named, reading.languages[::-1], strict=True)
         ):
             raise ValueError(
                 f"{paths[0]} and {paths[1]} are in the wrong order; give the {reading.languages[0]} file first"
             )
 
         def pairs() -> Iterator[Pair]:
-            if len(paths) == 1:
-                return read_table(paths[0], reading.languages, reading.encoding)
-            return read_aligned(paths[0], paths[1], reading.encoding)
+            if len(paths) == 2:
+                return read_aligned(paths[0], paths[1], reading.encoding)
+            if reading.may_lack_targets and suffix(paths[0]) not in TABLE_SUFFIXES:
+                lines = [line for (line,) in align([read_segments(paths[0], reading.encoding)], [paths[0]])]
+                if not all("\t" in line or "|||" in line for line in lines[:10] if line.strip()):
+                    return ((line, "") for line in lines)
+            return read_table(paths[0], reading)
 
         return cls(" and ".join(map(str, paths)), lambda: (file_digest(paths), [path.name for path in paths]), pairs)
 
     @classmethod
-    def of_dataset(cls, dataset: Dataset, languages: Pair, origin: str) -> "Split":
+    def of_dataset(cls, dataset: Dataset, reading: Reading, origin: str) -> "Split":
         def pairs() -> Iterator[Pair]:
             tables = dataset.with_format("arrow").iter(ROWS_PER_BATCH)
-            return read_records(chain.from_iterable(table.to_pylist() for table in tables), languages, origin)
+            return read_records(chain.from_iterable(table.to_pylist() for table in tables), reading, origin)
 
-        return cls(origin, lambda: (dataset._fingerprint, languages), pairs)
+        return cls(origin, lambda: (dataset._fingerprint, reading), pairs)
 
     @classmethod
     def faulty(cls, message: str) -> "Split":
@@ -93,6 +89,8 @@ class Split:
 
     def load(self, reading: Reading) -> Dataset:
         def tidy(text: str) -> str:
+            if len(text) > LONGEST_LINE:
+                raise ValueError(f"{self.origin}: a text is longer than the limit of {LONGEST_LINE:,} characters")
             text = text.strip().replace("\n", " ")  # A cell of a table can hold line breaks.
             return unicodedata.normalize("NFC", text.lower() if reading.lowercase else text)
 

@@ -1,157 +1,171 @@
-"""One file that holds both sides: TSV, CSV, JSON Lines or Parquet."""
+"""One file that holds both sides, as rows or as records."""
 
-import csv
 import json
-import re
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet
 
-from ..files import read_lines
-from ..languages import CODES, names_of
-from ..progress import log
-from .lines import Pair, suffix
+from ..files import read_lines, read_text
+from .archives import LARGEST_SHEET, check_expansion
+from .delimited import TRIPLE_BAR, cells_of, read_rows
+from .headers import HEADER_WITHIN, Layout, find_columns, missing_language, named_layout, unnamed_layout
+from .lines import Pair, Reading, suffix
+from .memories import read_po, read_tmx, read_xliff
 
-TABLE_SUFFIXES = (".tsv", ".csv", ".jsonl", ".ndjson", ".json", ".parquet")
-_ROLE_NAMES = [["source", "src"], ["target", "tgt", "trg"]]
-_COLUMN_FORM = re.compile(r"[\w.-]*\*[\w.-]*( text| sentence)?")  # with * for the side's name
-HEADER_WITHIN = 10  # lines, which leaves room for a title
-SIDE_NAME = re.compile(rf"({'|'.join([*CODES, 'source', 'target'])})([_.-]\w+)?", re.IGNORECASE)
-_PAIR_IN_NAME = re.compile(rf"(?<![a-z])({'|'.join(CODES)})-({'|'.join(CODES)})(?![a-z])")
+_LARGEST_JSON_ARRAY = 10**9  # characters; it is read whole
 
 
-def read_table(path: Path, languages: Pair, encoding: str) -> Iterator[Pair]:
-    kind = suffix(path)
-    if kind == ".parquet":
-        return read_records(_parquet_records(path), languages, path)
-    if kind in (".jsonl", ".ndjson", ".json"):
-        return read_records(_json_records(path, encoding), languages, path)
-    return _read_delimited(path, languages, encoding, is_csv=kind == ".csv")
+def read_table(path: Path, reading: Reading) -> Iterator[Pair]:
+    """A file of any other ending is taken for text with tabs or `|||`."""
+    if reader := _READERS.get(suffix(path)):
+        return reader(path, reading)
+    try:
+        return _read_delimited(path, reading)
+    except ValueError as error:
+        if suffix(path) in ("", ".txt") or not any(words in str(error) for words in ("no tab", "not valid", "NUL")):
+            raise
+        known = ", ".join(ending[1:] for ending in (*TABLE_SUFFIXES, ".zip"))
+        raise ValueError(
+            f"{path} has an unknown format; the known ones are {known}, text with tabs or |||, and two aligned files"
+        ) from None
 
 
-def names_pair(path: Path, languages: Sequence[str]) -> bool:
-    """Whether the file is named like `news.en-zh.tsv` for these languages in this order."""
-    return bool(re.search(rf"(?<![a-z]){'[-_]'.join(map(re.escape, languages))}(?![a-z])", path.name, re.IGNORECASE))
-
-
-def read_records(records: Iterable[Any], languages: Pair, origin: object) -> Iterator[Pair]:
+def read_records(records: Iterable[object], reading: Reading, origin: object) -> Iterator[Pair]:
     """Pairs from flat records, or from records that nest them under `translation`."""
-    keys = None
+    keys: list[str] = []
     for number, record in enumerate(records, start=1):
         if isinstance(record, Mapping):
-            record = record.get("translation") or record.get("Translation") or record
+            nested = record.get("translation") or record.get("Translation")
+            record = nested if isinstance(nested, Mapping) else record
         if not isinstance(record, Mapping):
-            raise ValueError(f"{origin}, record {number}: expected an object with the keys {' and '.join(languages)}")
-        if keys is None or keys[0] not in record or keys[1] not in record:
+            raise ValueError(
+                f"{origin}, record {number}: expected an object with the keys {' and '.join(reading.languages)}"
+            )
+        if len(keys) < 2 or not all(key in record for key in keys):
             names = list(record)
-            if (columns := find_columns(names, languages)) is None:
-                raise missing_language(f"{origin}, record {number}", names, languages)
-            keys = names[columns[0]], names[columns[1]]
-        source, target = record[keys[0]], record[keys[1]]
+            if (columns := find_columns(names, reading)) is None:
+                raise missing_language(f"{origin}, record {number}", names, reading)
+            keys = [names[column] for column in columns if column is not None]
+        source, target, *_ = [*(record[key] for key in keys), None]
         if isinstance(source, list | dict) or isinstance(target, list | dict):
             raise ValueError(f"{origin}, record {number}: each side must be one string, not a list or an object")
-        yield "" if source is None else str(source), "" if target is None else str(target)
+        yield as_text(source), as_text(target)
 
 
-def find_columns(header: Sequence[str], languages: Pair) -> tuple[int, int] | None:
-    """The two columns named for the sides: `de` and `en`, or else the likes of `de_text` and `en_text`."""
-    names = [name.strip().lower().replace("_", "-") for name in header]
-    for sides in ([names_of(language) for language in languages], _ROLE_NAMES):
-        patterns = [re.compile(rf"\b({'|'.join(map(re.escape, side))})\b") for side in sides]
-        sources, targets = ([pattern.sub("*", name, count=1) for name in names] for pattern in patterns)
-        for form in sorted(filter(_COLUMN_FORM.fullmatch, sources), key=len):
-            if sources.count(form) == targets.count(form) == 1 and form not in names:
-                return sources.index(form), targets.index(form)
-    return None
+def as_text(value: object) -> str:
+    """A missing value is empty, and a spreadsheet's whole number has no decimals."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def missing_language(place: str, names: Sequence[str], languages: Pair) -> ValueError:
-    found = ", ".join(repr(name[:30]) for name in names[:15])
-    return ValueError(
-        f"{place}: found {found}, but need one each of {' and '.join(languages)} (or source and target); "
-        "rename them, or change --src and --tgt"
-    )
-
-
-def _read_delimited(path: Path, languages: Pair, encoding: str, is_csv: bool) -> Iterator[Pair]:
-    lines = read_lines(path, encoding)
+def _read_delimited(path: Path, reading: Reading) -> Iterator[Pair]:
+    lines = read_lines(path, reading.encoding)
     head = list(islice(lines, HEADER_WITHIN))
     if not any(line.strip() for line in head):
         head += lines
-    if not any(line.strip() for line in head):
-        return
-    skipped, delimiter, width, (source, target) = _find_header(head, path, languages, is_csv)
-    # In a TSV a quote is text, unless the header itself is quoted, as R and some exports write it.
-    is_csv |= skipped > 0 and head[skipped - 1].startswith('"')
-    cells = head[skipped - 1].count(delimiter) + 1 if skipped else width
-    body = chain(head[skipped:], lines)
-    rows: Any = csv.reader((line + "\n" for line in body), delimiter=delimiter, strict=True) if is_csv else None
-    number = skipped
+    if not (filled := [line for line in head if line.strip()]):
+        return iter(())
+    is_csv = suffix(path) == ".csv"
+    has_bars = all(TRIPLE_BAR in line for line in filled)
+    delimiters = [TRIPLE_BAR] if has_bars else [",", ";", "\t", "|"] if is_csv else ["\t"]
+    tables = {delimiter: [cells_of(line, delimiter) for line in head] for delimiter in delimiters}
+    named = ((delimiter, named_layout(rows, reading)) for delimiter, rows in tables.items())
+    delimiter, layout = next(((each, found) for each, found in named if found and found.target is not None), ("", None))
+    if layout is None:
+        delimiter = max(tables, key=lambda each: min(len(row) for row in tables[each] if "".join(row).strip()))
+        layout = named_layout(tables[delimiter], reading)
+    if layout is None:
+        if not is_csv and delimiter not in filled[0]:
+            raise ValueError(
+                f"{path}, line {head.index(filled[0]) + 1}: no tab in this line; remove a title row, or add a header "
+                "row under it"
+            )
+        layout = unnamed_layout(tables[delimiter], path, reading, needs_header=is_csv and not has_bars)
+    cells = len(tables[delimiter][layout.skipped - 1]) if layout.skipped else layout.width
+    remedy = f"put quotes around text that holds {delimiter!r}" if is_csv else f"{delimiter!r} must only part columns"
+    return _pairs(read_rows(path, reading.encoding, delimiter), layout, cells, path, remedy)
+
+
+def _pairs(
+    rows: Iterable[tuple[int, Sequence[str]]], layout: Layout, cells: int, path: Path, remedy: str
+) -> Iterator[Pair]:
+    for number, row in rows:
+        if number <= layout.skipped or not "".join(row).strip():
+            continue
+        # Among more than two columns, even a blank extra cell may mean that a stray delimiter shifted them.
+        has_extra = (len(row) > cells and layout.width > 2) or "".join(row[layout.width :]).strip()
+        if len(row) <= max(layout.source, layout.target or 0) or has_extra:
+            raise ValueError(f"{path}, line {number}: {len(row)} columns instead of {layout.width}; {remedy}")
+        yield row[layout.source], "" if layout.target is None else row[layout.target]
+
+
+def read_sheets(path: Path) -> Iterator[list[list[str]]]:
+    """The rows of each sheet of a workbook that has any."""
+    import python_calamine
+
+    check_expansion(path, LARGEST_SHEET)
     try:
-        for row in rows if is_csv else (line.split("\t") for line in body):
-            number = skipped + rows.line_num if is_csv else number + 1
-            if not "".join(row).strip():
-                continue
-            # Among more than two columns, even a blank extra cell may mean that a stray delimiter shifted them.
-            has_extra = (len(row) > cells and width > 2) or "".join(row[width:]).strip()
-            if len(row) <= max(source, target) or has_extra:
-                remedy = (
-                    f"put quotes around text that holds {delimiter!r}" if is_csv else "a tab must only part columns"
-                )
-                raise ValueError(f"{path}, line {number}: {len(row)} columns instead of {width}; {remedy}")
-            yield row[source], row[target]
-    except csv.Error as error:
-        raise ValueError(f"{path}, line {number + 1}: {error}; a quote inside a quoted cell must be doubled") from None
+        book = python_calamine.load_workbook(path)
+        for name in book.sheet_names:
+            if rows := book.get_sheet_by_name(name).to_python(skip_empty_area=False):
+                yield [list(map(as_text, row)) for row in rows]
+    except python_calamine.CalamineError as error:
+        raise ValueError(f"{path} is not a readable spreadsheet: {error}") from None
 
 
-def _find_header(head: list[str], path: Path, languages: Pair, is_csv: bool) -> tuple[int, str, int, tuple[int, int]]:
-    """The number of lines before the data, the delimiter, the number of columns, and the two that matter."""
-
-    def cells(line: str, delimiter: str) -> list[str]:
-        return next(csv.reader([line.replace("\r", " ")], delimiter=delimiter), []) if is_csv else line.split("\t")
-
-    for number, line in enumerate(head, start=1):
-        for delimiter in ",;\t|" if is_csv else "\t":
-            header = [cell.strip('"') for cell in cells(line, delimiter)]
-            if columns := find_columns(header, languages):
-                return number, delimiter, max(place for place, name in enumerate(header, 1) if name.strip()), columns
-
-    number, first = next((number, cells(line, ",")) for number, line in enumerate(head, 1) if line.strip())
-    if not is_csv and len(first) == 1:
-        raise ValueError(
-            f"{path}, line {number}: no tab in this line; remove a title row, or add a header row under it"
-        )
-    if is_csv or len(first) != 2 or any(SIDE_NAME.fullmatch(cell.strip()) for cell in first):
-        raise missing_language(f"{path}, header in line {number}", first, languages)
-    # Two columns without a header are source and target, unless the file's name says otherwise.
-    is_reversed = names_pair(path, languages[::-1])
-    if not is_reversed and not names_pair(path, languages) and (pair := _PAIR_IN_NAME.search(path.name.lower())):
-        raise ValueError(f"{path} is named for {pair[0]}, not {'-'.join(languages)}; add a header row, or rename it")
-    log.info("%s has no header: reading its columns as %s, then %s", path, *languages[:: -1 if is_reversed else 1])
-    return 0, "\t", 2, (1, 0) if is_reversed else (0, 1)
+def _read_spreadsheet(path: Path, reading: Reading) -> Iterator[Pair]:
+    """Every sheet whose header names the sides; or, if none has one, the first."""
+    sheets = [rows for rows in read_sheets(path) if any(map(any, rows))]
+    layouts = [(rows, layout) for rows in sheets if (layout := named_layout(rows[:HEADER_WITHIN], reading))]
+    if sheets and not layouts:
+        rows = [row for row in sheets[0] if any(row)]
+        layouts = [(rows, unnamed_layout(rows[:HEADER_WITHIN], path, reading, needs_header=False))]
+    for rows, layout in layouts:
+        # A sheet's cells cannot shift, so a note in a column of its own does no harm.
+        yield from _pairs(enumerate(rows, start=1), layout._replace(width=len(rows[0])), len(rows[0]), path, "")
 
 
-def _json_records(path: Path, encoding: str) -> Iterator[Any]:
-    lines = read_lines(path, encoding)
-    for number, line in enumerate(lines, start=1):
+def _read_json(path: Path, reading: Reading) -> Iterator[Pair]:
+    def records() -> Iterator[object]:
+        number = 1
         try:
-            if line.lstrip().startswith("[") and suffix(path) == ".json":
-                yield from json.loads("\n".join([line, *lines]))
-            elif line.strip():
-                yield json.loads(line)
+            if (
+                suffix(path) == ".json"
+                and (text := read_text(path, reading.encoding, _LARGEST_JSON_ARRAY)).lstrip()[:1] == "["
+            ):
+                yield from json.loads(text)
+                return
+            for number, line in enumerate(read_lines(path, reading.encoding), start=1):  # noqa: B007
+                if line.strip():
+                    yield json.loads(line)
         except json.JSONDecodeError as error:
             raise ValueError(
                 f"{path}, line {number + error.lineno - 1}: invalid JSON ({error.msg}); write one object on each line"
             ) from None
 
+    return read_records(records(), reading, path)
 
-def _parquet_records(path: Path) -> Iterator[Any]:
+
+def _read_parquet(path: Path, reading: Reading) -> Iterator[Pair]:
     try:
-        for batch in pyarrow.parquet.ParquetFile(path).iter_batches():
-            yield from batch.to_pylist()
+        batches = pyarrow.parquet.ParquetFile(path).iter_batches()
+        yield from read_records((record for batch in batches for record in batch.to_pylist()), reading, path)
     except pa.ArrowInvalid as error:
         raise ValueError(f"{path} is not a readable Parquet file: {error}") from None
+
+
+_READERS = {
+    **dict.fromkeys([".tsv", ".csv"], _read_delimited),
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], _read_json),
+    ".parquet": _read_parquet,
+    **dict.fromkeys([".xlsx", ".ods"], _read_spreadsheet),
+    ".tmx": read_tmx,
+    **dict.fromkeys([".xlf", ".xliff"], read_xliff),
+    ".po": read_po,
+}
+TABLE_SUFFIXES = tuple(_READERS)

@@ -1,21 +1,32 @@
-"""BLEU and chrF by sacrebleu, with their signatures."""
+"""BLEU, chrF and chrF++ by sacrebleu, with their signatures."""
 
 import unicodedata
-from collections.abc import Sequence
-from typing import TypedDict
+from collections.abc import Mapping, Sequence
+from typing import TypedDict, cast
 
 import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
+from sacrebleu.metrics.base import Metric
 
 from ..languages import bleu_tokenizer
 from ..segmentation.scheme import Scheme
 
+METRICS = {"bleu": "BLEU", "chrf": "chrF", "chrf++": "chrF++"}
+TextScores = TypedDict(
+    "TextScores",
+    {
+        "bleu": float,
+        "chrf": float,
+        "chrf++": float,
+        "bleu_signature": str,
+        "chrf_signature": str,
+        "chrf++_signature": str,
+    },
+)
 
-class TextScores(TypedDict):
-    bleu: float
-    chrf: float
-    bleu_signature: str
-    chrf_signature: str
+
+def in_words(scores: Mapping) -> str:
+    return ", ".join(f"{label} {scores[metric]:.2f}" for metric, label in METRICS.items() if metric in scores)
 
 
 def normalized(lines: Sequence[str]) -> list[str]:
@@ -40,10 +51,11 @@ class Scorer:
         if tokenize is not None and tokenize not in BLEU.TOKENIZERS:
             raise ValueError(f"BLEU's tokenizer must be one of {', '.join(BLEU.TOKENIZERS)}, not {tokenize!r}")
         try:
-            self.bleu = BLEU(lowercase, True, tokenize or bleu_tokenizer(language), references=self.references)
+            bleu = BLEU(lowercase, True, tokenize or bleu_tokenizer(language), references=self.references)
         except RuntimeError as error:  # It says which of its extras to install.
             raise ImportError(str(error)) from None
-        self.chrf = CHRF(lowercase=lowercase, references=self.references)
+        chrf, with_words = (CHRF(word_order=order, lowercase=lowercase, references=self.references) for order in (0, 2))
+        self.metrics: dict[str, Metric] = {"bleu": bleu, "chrf": chrf, "chrf++": with_words}
 
     @classmethod
     def for_model(
@@ -58,22 +70,18 @@ class Scorer:
             raise ValueError(f"got {len(hypotheses)} translations for {len(self.references[0])} references")
         return normalized(hypotheses)
 
-    def bleu_statistics(self, hypotheses: Sequence[str]) -> np.ndarray:
-        """Each sentence's n-gram counts. `bleu_of` turns any sum of them into a score."""
-        return np.array(self.bleu._extract_corpus_statistics(self.checked(hypotheses), None))
+    def statistics(self, hypotheses: Sequence[str], metric: str = "bleu") -> np.ndarray:
+        """Each sentence's n-gram counts. `score_of` turns any sum of them into a score."""
+        return np.array(self.metrics[metric]._extract_corpus_statistics(self.checked(hypotheses), None))
 
-    def bleu_of(self, statistics: np.ndarray) -> float:
-        return self.bleu._compute_score_from_stats(statistics.tolist()).score
+    def score_of(self, statistics: np.ndarray, metric: str = "bleu") -> float:
+        return self.metrics[metric]._compute_score_from_stats(statistics.tolist()).score
 
     def sentence_chrf(self, hypotheses: Sequence[str]) -> list[float]:
-        statistics = self.chrf._extract_corpus_statistics(self.checked(hypotheses), None)
-        return [self.chrf._compute_score_from_stats(sentence).score for sentence in statistics]
+        return [self.score_of(sentence, "chrf") for sentence in self.statistics(hypotheses, "chrf")]
 
     def __call__(self, hypotheses: Sequence[str]) -> TextScores:
         hypotheses = self.checked(hypotheses)
-        return {
-            "bleu": self.bleu.corpus_score(hypotheses, None).score,
-            "chrf": self.chrf.corpus_score(hypotheses, None).score,
-            "bleu_signature": self.bleu.get_signature().format(),
-            "chrf_signature": self.chrf.get_signature().format(),
-        }
+        scores = {name: metric.corpus_score(hypotheses, None).score for name, metric in self.metrics.items()}
+        signatures = {f"{name}_signature": metric.get_signature().format() for name, metric in self.metrics.items()}
+        return cast(TextScores, scores | signatures)

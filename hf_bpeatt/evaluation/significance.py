@@ -9,10 +9,13 @@ from scipy.stats import binomtest
 from .scores import Scorer
 
 
-def sign_test(scorer: Scorer, baseline: Sequence[str], system: Sequence[str]) -> dict[str, Any]:
+def sign_test(scorer: Scorer, baseline: Sequence[str], system: Sequence[str], metric: str = "bleu") -> dict[str, Any]:
     """Swap each of `system`'s sentences into `baseline` in turn, and count the rises and falls of corpus BLEU."""
-    old, new = scorer.bleu_statistics(baseline), scorer.bleu_statistics(system)
-    before, after = scorer.bleu_of(old.sum(0)), [scorer.bleu_of(swapped) for swapped in old.sum(0) - old + new]
+    old, new = scorer.statistics(baseline, metric), scorer.statistics(system, metric)
+    before, after = (
+        scorer.score_of(old.sum(0), metric),
+        [scorer.score_of(swapped, metric) for swapped in old.sum(0) - old + new],
+    )
     better, worse = sum(score > before for score in after), sum(score < before for score in after)
     p_value = float(binomtest(better, better + worse).pvalue) if better + worse else 1.0
     return {"better": better, "worse": worse, "p_value": p_value}
@@ -21,7 +24,7 @@ def sign_test(scorer: Scorer, baseline: Sequence[str], system: Sequence[str]) ->
 def paired_bootstrap(scorer: Scorer, outputs: Sequence[Sequence[str]], samples: int = 1000) -> list[dict[str, Any]]:
     """For each output and metric: half the 95% interval, and the p-value of its difference from the first output."""
     systems: list[Any] = [(str(number), scorer.checked(lines)) for number, lines in enumerate(outputs)]
-    metrics = {"bleu": scorer.bleu, "chrf": scorer.chrf}
+    metrics = scorer.metrics
     _, table = PairedTest(systems, metrics, None, test_type="bs", n_samples=samples)()
     columns = dict(zip(metrics, (column for name, column in table.items() if name != "System"), strict=True))
 

@@ -23,8 +23,7 @@ def learn_lexicon(material: Material, scheme: Scheme, earlier: dict[str, Any]) -
     """The keywords of `Lexicon`. Fine-tuning adds to the words of an `earlier` one."""
     counts: Counter[str] = Counter(earlier.get("words"))
     for spaced, count in material.counts(["source"], scheme, extra=False).items():
-        if WORD.fullmatch(word := spaced.strip()) and not word.isdigit():
-            counts[word] += count
+        counts.update({word: count for word in WORD.findall(spaced) if not word.isdigit()})
     words = {word: count for word, count in sorted(counts.most_common(_MOST_WORDS)) if count >= _LEAST_COUNT}
     sample = sample_sentences(material.pairs, _MOST_PAIRS) if material.pairs else {"source": [], "target": []}
     pairs = list(zip(sample["source"], sample["target"], strict=True))

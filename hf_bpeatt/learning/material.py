@@ -12,7 +12,7 @@ from ..config.inputs import Inputs
 from ..data.counts import count_words, load_text, read_word_counts
 from ..segmentation.scheme import Scheme
 
-_MOST_SENTENCES = 200_000
+_MOST_SENTENCES, _SAMPLE = 200_000, 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,9 +26,15 @@ class Material:
     def text(self) -> Dataset | None:
         return load_text(self.inputs.text, self.inputs.encoding) if self.inputs.text else None
 
+    def samples(self) -> list[list[str]]:
+        """Some sentences of each language that the vocabulary is for."""
+        if self.pairs is not None:
+            return [sample_sentences(self.pairs, _SAMPLE)[side] for side in ("source", "target")]
+        return [] if self.text is None else [sample_sentences(self.text, _SAMPLE)["target"]]
+
     def counts(self, sides: Sequence[str], scheme: Scheme, extra: bool) -> Counter[str]:
         """The words of some sides of the pairs; with `extra`, or without pairs, those of the other material too."""
-        options = (scheme.pretokenized, scheme.lowercase)
+        options = (scheme.pretokenized, scheme.lowercase, scheme.word_marks)
         counts: Counter[str] = Counter()
         for side in sides if self.pairs is not None else ():
             counts += count_words(self.pairs, side, *options)

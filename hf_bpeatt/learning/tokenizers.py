@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import asdict, replace
 
+from ..config.effects import refuse_for_a_reused_segmenter
 from ..config.methods import METHODS
 from ..config.plan import Plan
 from ..progress import log
@@ -17,6 +18,7 @@ from .lexicon import learn_lexicon
 from .material import Material, sample_sentences
 from .segmenter_training import fit_sentence_segmenter, fit_word_segmenter
 from .vocabularies import import_codes, learn_vocabulary
+from .word_marks import learn_word_marks
 
 _UNSPACED_SHARE = 0.002  # Below this, a few quoted names should not make a model depend on ICU.
 _LONGEST_SENTENCE = 1000  # characters
@@ -25,6 +27,11 @@ _BOTH_SIDES = ("source", "target")
 
 def build_tokenizer(plan: Plan, material: Material, start: BpeattTokenizer | None = None) -> BpeattTokenizer:
     """A tokenizer with the plan's scheme. One from `start` keeps its pieces, and gains more only for fine-tuning."""
+    if start is None and not plan.scheme.pretokenized and "word_marks" not in plan.given:
+        marks = "".join(sorted({mark for sample in material.samples() for mark in learn_word_marks(sample)}))
+        plan = replace(plan, scheme=replace(plan.scheme, word_marks=marks))
+        if marks:
+            log.info("Treating %s as letters, since the text has them inside words", " ".join(marks))
     scheme, keywords, known = plan.scheme, {}, {}
     if start is not None and not plan.inputs.init_from:
         vocabulary, counts = start.vocabulary, Counter[str]()
@@ -49,6 +56,8 @@ def build_tokenizer(plan: Plan, material: Material, start: BpeattTokenizer | Non
         raise ValueError("imported codes split words at spaces only, so pretokenized cannot be turned off")
     _check_vocabulary_suits(scheme, vocabulary)
 
+    if start is not None and known.keys() >= set(scheme.learned_segmenters()) != set():
+        refuse_for_a_reused_segmenter(plan)
     plain = Splitter(vocabulary, replace(scheme, **METHODS["bpe"]), {})
     new = {name: _fit(name, plain, plan, material) for name in scheme.learned_segmenters() if name not in known}
     keywords |= asdict(scheme) | {"method": plan.recipe.method}

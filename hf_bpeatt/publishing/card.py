@@ -7,12 +7,13 @@ from dataclasses import asdict
 from huggingface_hub import ModelCardData
 from transformers import PreTrainedConfig
 
+from ..data.overlap import describe_overlap
+from ..evaluation.scores import METRICS
 from ..families.registry import family_of
 from ..languages import base_code
 from ..segmentation.scheme import Scheme
 from .record import Record, Scores
 
-CARD_MARK = "Trained with hf-bpeatt."
 _NAME_LINE = re.compile(r'^name = ".*$', re.MULTILINE)
 _USAGE = """\
 ```python
@@ -48,11 +49,12 @@ def model_card(config: PreTrainedConfig, scheme: Scheme, record: Record | None =
     lines = [
         f"---\n{metadata.to_yaml()}\n---\n",
         f"# Translation: {_plain(' to '.join(languages))}\n",
-        f"{CARD_MARK}\n",
+        "Trained with hf-bpeatt.\n",
     ]
     lines += [f"- {name}: {_plain(fact)}" for name, fact in facts.items() if fact]
     if record and record["scores"]:
         lines += ["\n## Scores\n", _score_lines(record["scores"])]
+        lines += [f"\n{_plain(finding)}" for finding in describe_overlap(record["overlap"])]
     needs = "`torch`, `transformers` and `icu4py`" if scheme.dictionary_breaks else "`torch` and `transformers`"
     usage = _USAGE
     if not family_of(config).carries_code:
@@ -62,10 +64,12 @@ def model_card(config: PreTrainedConfig, scheme: Scheme, record: Record | None =
 
 
 def _score_lines(scores: Mapping[str, Scores]) -> str:
+    rows: Mapping[str, Mapping] = scores
     return "\n".join(
-        f"- {_plain(name)}: BLEU {score['bleu']:.2f} `{score['bleu_signature']}`\n"
-        f"- {_plain(name)}: chrF {score['chrf']:.2f} `{score['chrf_signature']}`"
-        for name, score in scores.items()
+        f"- {_plain(name)}: {label} {score[metric]:.2f} `{score[f'{metric}_signature']}`"
+        for name, score in rows.items()
+        for metric, label in METRICS.items()
+        if metric in score
     )
 
 

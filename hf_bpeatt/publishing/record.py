@@ -3,6 +3,7 @@
 from typing import TypedDict
 
 from ..config.plan import Settings
+from ..data.overlap import Overlap
 from ..evaluation.scores import TextScores
 
 RECORD = "run.json"
@@ -24,6 +25,7 @@ class Record(TypedDict):
     identity: Settings  # All that decided the weights.
     settings: Settings
     data: DataSummary
+    overlap: Overlap
     seconds: dict[str, float]
     steps: int
     epochs: float

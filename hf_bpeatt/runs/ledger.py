@@ -10,6 +10,7 @@ from ..files import staged
 from ..storage import read_json
 
 _LEDGER = ".bpeatt-files.json"
+_SECONDS_TO_WRITE = 10
 
 
 class Ledger:
@@ -45,10 +46,13 @@ class Ledger:
                 (self.folder / name).unlink(missing_ok=True)
         self.path.unlink(missing_ok=True)
 
-    def adopt(self, names: Iterable[str]) -> None:
-        """Count these as ours, in a folder that was written before there were ledgers."""
-        found = {name: self.folder / name for name in names}
-        self._save({name: [_digest(path.read_bytes())] for name, path in found.items() if path.is_file()})
+    def adopt(self, names: Iterable[str], written_with: str) -> None:
+        """In a folder from before there were ledgers, count these as ours unless they changed later than that file."""
+        latest = (self.folder / written_with).stat().st_mtime + _SECONDS_TO_WRITE
+        found = {name: path for name in names if (path := self.folder / name).is_file()}
+        self._save(
+            {name: [_digest(path.read_bytes())] for name, path in found.items() if path.stat().st_mtime <= latest}
+        )
 
     def _digests(self) -> dict[str, list[str]]:
         return read_json(self.path, "delete it") if self.path.exists() else {}

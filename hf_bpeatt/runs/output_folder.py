@@ -9,17 +9,18 @@ from pathlib import Path
 from typing import cast
 
 from ..config.plan import Settings
+from ..config.settings import all_settings
 from ..files import open_output, staged
-from ..publishing.card import CARD_MARK
 from ..publishing.contents import ADAPTER_FILES, CARD, CODE_FILES, MODEL_FILES, TOKENIZER_FILES, saved_files
 from ..publishing.record import RECORD, Record
 from ..segmentation.tokenization_bpeatt import BpeattTokenizer
-from ..storage import read_json
+from ..storage import check_intact, read_json
 from ..training.checkpoints import complete_checkpoints
 from .ledger import Ledger
 
 RETRAIN = "restore it, or pass --overwrite to train again"
 _TENSORBOARD_LOGS = "runs"
+_SAVING = "saving"  # In the checkpoints, from the moment that the model starts to move in.
 _SAVED_NAMES = {RECORD, *TOKENIZER_FILES, *MODEL_FILES, *ADAPTER_FILES, *CODE_FILES}
 
 
@@ -49,29 +50,37 @@ class OutputFolder:
         return read_json(self.checkpoints / RECORD, RETRAIN) if (self.checkpoints / RECORD).exists() else {}
 
     def is_from_this_attempt(self, record: Record) -> bool:
-        return "attempt" in record and record["attempt"] == self.attempt().get("attempt")
+        return bool(attempt := self.attempt()) and record.get("attempt") == attempt.get("attempt", "")
 
     def adopt_released_run(self) -> None:
-        """Format 3 kept no ledger. Its record names the translations, and its card bears a mark."""
+        """Format 3 kept no ledger. Its record names the translations."""
         with suppress(ValueError):
             if (record := self.record()) and "attempt" not in record and not self.ledger.path.exists():
-                card = self.path / CARD
-                is_marked = card.exists() and CARD_MARK.encode() in card.read_bytes()
-                self.ledger.adopt([*map(translations_file, record["scores"]), *[CARD] * is_marked])
+                self.ledger.adopt([*map(translations_file, record["scores"]), CARD], written_with=RECORD)
 
     def protect(self, overwrite: bool) -> None:
         """Refuse to replace a model unless `overwrite`, and the user's own files in any case."""
         is_under_way = (self.checkpoints / RECORD).exists()
         if any(self.checkpoints.glob("[!.]*")) and not is_under_way:
             raise ValueError(f"{self.checkpoints} holds another program's files; choose another --output-dir")
-        found = [path.name for path in self.path.glob("*") if path.name in _SAVED_NAMES]
-        has_model = "tokenizer_config.json" in found or self.ledger.path.exists()
-        if found and has_model and not overwrite:
+        found = {path.name for path in self.path.glob("*")} & _SAVED_NAMES
+        if strays := found - self._own_files():
+            raise ValueError(
+                f"saving would replace {self.path / min(strays)}; move it away, or choose another --output-dir"
+            )
+        if found and not overwrite and not (self.checkpoints / _SAVING).exists():
             raise ValueError(
                 f"{self.path} already holds a model or tokenizer; choose another --output-dir, or pass --overwrite"
             )
-        if found and not ((has_model or is_under_way) and overwrite):
-            raise ValueError(f"saving would replace {self.path / min(found)}; choose another --output-dir")
+
+    def _own_files(self) -> set[str]:
+        """Those that are part of a model or tokenizer here, rather than the user's files of the same names."""
+        if self.ledger.path.exists() or (self.checkpoints / _SAVING).exists():
+            return _SAVED_NAMES
+        if not (self.path / "tokenizer_config.json").exists():
+            return set()
+        names = {path.name for path in saved_files(self.path)}
+        return names | {RECORD} if any(self.path.glob("*model*.safetensors")) else names - MODEL_FILES
 
     def can_resume(self, identity: Settings, overwrite: bool) -> bool:
         """Whether an unfinished run with this identity is here. Refuses to lose another one unless `overwrite`."""
@@ -83,6 +92,7 @@ class OutputFolder:
                     f"{self.path} holds an unfinished run with other settings ({changes}); "
                     "rerun its command to resume it, or pass --overwrite"
                 )
+            check_intact([self.tokenizer / "tokenizer_config.json"], RETRAIN)
             return True
         return False
 
@@ -102,6 +112,8 @@ class OutputFolder:
             yield draft
             for weights in draft.glob("*.safetensors"):
                 shutil.copymode(draft / "tokenizer_config.json", weights)  # safetensors lets only its owner read.
+            if self.checkpoints.exists():
+                (self.checkpoints / _SAVING).touch()
             # The record goes first and comes last, so that it never vouches for a mixture of two models.
             (self.path / RECORD).unlink(missing_ok=True)
             self.ledger.clear()
@@ -128,9 +140,14 @@ def differences(old: Settings, new: Settings) -> str:
     """Names what changed between two runs' identities, or is empty."""
     new = json.loads(json.dumps(new))
 
+    def differs(name: str) -> bool:
+        """A setting that is off, and is off by default, is the same as one that is not named."""
+        is_off_by_default = name in all_settings() and not all_settings()[name].default
+        return old.get(name) != new.get(name) and bool(old.get(name) or new.get(name) or not is_off_by_default)
+
     def describe(name: str) -> str:
         if name.endswith("_digest"):
             return f"the {name.removesuffix('_digest').replace('_', ' ')} changed"
         return f"{name} was {old.get(name, 'unset')}, now {new.get(name, 'unset')}"
 
-    return "; ".join(describe(name) for name in sorted(old.keys() | new.keys()) if old.get(name) != new.get(name))
+    return "; ".join(describe(name) for name in sorted(old.keys() | new.keys()) if differs(name))

@@ -1,6 +1,7 @@
 """The first stages: from a user's options to a checked plan and its corpus."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from datasets import Dataset, DatasetDict
@@ -13,7 +14,8 @@ from ..config.plan import Plan, Settings
 from ..config.resolution import resolve
 from ..config.settings import checked
 from ..data.cleaning import clean
-from ..data.corpus import load_corpus, text_bytes, with_validation
+from ..data.corpus import load_corpus, text_bytes
+from ..data.overlap import Overlap, measure_overlap, with_validation
 from ..data.splits import TRAIN
 from ..evaluation.scores import Scorer
 from ..families.builder import Builder
@@ -54,6 +56,10 @@ class Job:
     corpus: DatasetDict  # Cleaned, and with a validation split.
     dropped: dict[str, int]
 
+    @cached_property
+    def overlap(self) -> Overlap:
+        return measure_overlap(self.corpus)
+
     @classmethod
     def of(cls, inputs: Inputs, options: Settings) -> "Job":
         draft = Draft.of(inputs, options)
@@ -68,8 +74,8 @@ def check_for_training(draft: Draft) -> None:
     plan = draft.plan
     refuse(draft.idle_settings())
     args = BpeattTrainingArguments(**plan.training)
-    if args.watched_metric not in ("eval_bleu", "eval_chrf", "eval_loss"):
-        raise ValueError(f"metric_for_best_model must be bleu, chrf or loss, not {args.metric_for_best_model}")
+    if args.watched_metric not in ("eval_bleu", "eval_chrf", "eval_chrf++", "eval_loss"):
+        raise ValueError(f"metric_for_best_model must be bleu, chrf, chrf++ or loss, not {args.metric_for_best_model}")
     try:
         for logger in get_reporting_integration_callbacks(args.report_to):
             logger()
@@ -88,6 +94,7 @@ def read_corpus(plan: Plan) -> tuple[DatasetDict, dict[str, int]]:
         train=inputs.train_files,
         dev=inputs.dev_files,
         tests=inputs.test_files,
+        columns=inputs.columns,
         encoding=inputs.encoding,
         lowercase=plan.scheme.lowercase,
     )

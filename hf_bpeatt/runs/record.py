@@ -50,11 +50,12 @@ def unscored_record(job: Job, attempt: Settings, fitted: Fitted) -> Record:
         "settings": recorded_settings(job.plan),
         "data": {"name": public_name(job.plan.inputs.data), "pairs": len(job.corpus[TRAIN]), "dropped": job.dropped},
         "seconds": {"tokenizer": attempt["tokenizer_seconds"], "training": fitted.seconds},
+        "overlap": job.overlap,
         "scores": {},
         "steps": fitted.steps,
         "epochs": fitted.epochs,
         "history": list(fitted.history),
         "test_digests": {},
         "identity": attempt["identity"],
-        "attempt": attempt["attempt"],
+        "attempt": attempt.get("attempt", ""),
     }

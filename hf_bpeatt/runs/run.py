@@ -15,6 +15,7 @@ from transformers import set_seed
 from ..config.inputs import Inputs
 from ..config.plan import Plan, Settings
 from ..data.corpus import Data
+from ..data.overlap import describe_overlap
 from ..data.splits import TRAIN
 from ..families.loading import load_tokenizer
 from ..learning.material import Material
@@ -44,7 +45,7 @@ def train(data: Data, src: str, tgt: str, output_dir: str | Path, overwrite: boo
         overwrite: Replace a model or an unfinished run with other settings that is already there.
         **options: The settings that `bpeatt train --help` explains, and the files `train_files`, `dev_files`,
             `test_files`, `tokenizer`, `init_from`, `text`, `word_counts`, `codes` and `target_segmentation` with their
-            `encoding`. One that could have no effect is refused.
+            `encoding` and `columns`. One that could have no effect is refused.
 
     Returns:
         What `run.json` holds, such as `record["scores"]["test"]["bleu"]`.
@@ -69,7 +70,7 @@ def run(inputs: Inputs, options: Settings, output_dir: str | Path, overwrite: bo
         join_processes(options)
         if not from_first_process(record is not None):
             job = job or Job.of(inputs, options)
-            record = _train_and_save(job, folder)
+            record = _train_and_save(job, folder, overwrite)
         if job and record:
             _finish(job, folder, record)
     return from_first_process(record), job
@@ -82,12 +83,14 @@ def _saved_or_started(job: Job, folder: OutputFolder, overwrite: bool) -> Record
         raise ValueError(f"this run would delete {origin}, which it starts from; choose another --output-dir")
     if job.plan.training.get("push_to_hub"):
         create_repository(**_hub_target(job.plan, folder))
+    for finding in describe_overlap(job.overlap):
+        log.warning("%s", finding)
     folder.adopt_released_run()
     if record := _saved_record(job, folder, identity, overwrite):
         return record
 
     can_resume = folder.can_resume(identity, overwrite)
-    folder.protect(overwrite or can_resume)
+    folder.protect(overwrite)
     folder.ledger.check([CARD, *map(translations_file, scored_splits(job))])
     if not can_resume:
         started = time.monotonic()
@@ -122,7 +125,7 @@ def _saved_record(job: Job, folder: OutputFolder, identity: Settings, overwrite:
     return record
 
 
-def _train_and_save(job: Job, folder: OutputFolder) -> Record | None:
+def _train_and_save(job: Job, folder: OutputFolder, overwrite: bool) -> Record | None:
     """Only the first process gets the record."""
     tokenizer, seed = load_tokenizer(folder.tokenizer), job.plan.training.get("seed", 42)
     set_seed(seed)
@@ -130,6 +133,7 @@ def _train_and_save(job: Job, folder: OutputFolder) -> Record | None:
     fitted = fit(job, model, tokenizer, folder.checkpoints)
     if not is_main_process():
         return None
+    folder.protect(overwrite)  # Again, since hours may have passed.
     with folder.replacing_model() as draft:
         with saving_tensors(folder.path / WEIGHTS):
             model.save_pretrained(draft)

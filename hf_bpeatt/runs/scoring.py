@@ -1,7 +1,7 @@
 """The stage that scores a saved model on the dev and test sets, and writes its translations and its card."""
 
 from ..data.cache import digest
-from ..data.corpus import held_out_tests
+from ..data.corpus import has_references, held_out_tests
 from ..data.splits import VALIDATION
 from ..families.loading import check_pair, load_model, load_tokenizer
 from ..progress import log
@@ -26,19 +26,22 @@ def open_saved(job: Job, folder: OutputFolder, device: str | None) -> Validator:
 def score(job: Job, folder: OutputFolder, record: Record) -> None:
     """Bring `record` and the folder up to date with every split that is new or has changed."""
     digests = {name: digest(job.corpus[name]) for name in scored_splits(job)}
-    known = {VALIDATION: digests[VALIDATION]} | record["test_digests"]  # The dev set is part of a run's identity.
     wanted = [
         name
         for name in digests
-        if name not in record["scores"]
-        or known[name] != digests[name]
-        or not (folder.path / translations_file(name)).exists()
+        if record["test_digests"].get(name) != digests[name] or not (folder.path / translations_file(name)).exists()
     ]
     folder.ledger.check(map(translations_file, wanted))
     validator = open_saved(job, folder, "cpu" if job.plan.training["use_cpu"] or not wanted else None)
     for name in wanted:
-        examples = job.builder.examples(job.corpus[name], validator.tokenizer, seed=0)
-        translations, record["scores"][name] = validator.measure(examples)
+        if has_references(pairs := job.corpus[name]):
+            examples = job.builder.examples(pairs, validator.tokenizer, seed=0)
+            translations, record["scores"][name] = validator.measure(examples)
+        else:
+            translations = validator.translate(pairs["source"][:])
+            record["scores"].pop(name, None)
+        earlier = record.get("overlap", job.overlap)["in_training"]
+        record["overlap"] = {**job.overlap, "in_training": earlier | job.overlap["in_training"]}
         record["test_digests"][name] = digests[name]
         folder.ledger.write(translations_file(name), "".join(line + "\n" for line in translations))
         folder.save_record(record)

@@ -41,6 +41,7 @@ class Scheme:
     num_merges: Annotated[int | None, "apply only the first so many merges"] = None
     pretokenized: Annotated[bool, "split words at spaces only"] = False
     lowercase: Annotated[bool, "lower-case all text"] = False
+    word_marks: Annotated[str, "punctuation that counts as letters, as in ha'e; by default learned from the text"] = ""
     dictionary_breaks: Annotated[bool, "let ICU find the words of unspaced scripts; by default if the text has any"] = (
         False
     )

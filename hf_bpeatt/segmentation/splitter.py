@@ -48,7 +48,9 @@ class Splitter:
             return unicodedata.normalize("NFC", text.lower() if scheme.lowercase else text)
 
         added = {normalize(token): index for token, index in (added or {}).items()}
-        return self.vocabulary.spell(list(map(normalize, texts)), scheme.pretokenized, scheme.dictionary_breaks, added)
+        return self.vocabulary.spell(
+            list(map(normalize, texts)), scheme.pretokenized, scheme.dictionary_breaks, added, scheme.word_marks
+        )
 
     def split(
         self, words: Words, side: Side, seeds: np.ndarray | None = None, source: Words | None = None

@@ -106,7 +106,12 @@ class Vocabulary:
         return [self.ids[name] for name in names]
 
     def spell(
-        self, texts: Sequence[str], pretokenized: bool, dictionary_breaks: bool, added: Mapping[str, int]
+        self,
+        texts: Sequence[str],
+        pretokenized: bool,
+        dictionary_breaks: bool,
+        added: Mapping[str, int],
+        marks: str = "",
     ) -> Words:
         """Cut `texts` into words and write each in symbols. `added` maps texts that stay whole to their ids."""
         if self.marks_word_ends:
@@ -118,7 +123,7 @@ class Vocabulary:
         if self.marks_word_ends:
             starts = np.roll(codes == ord(" "), 1) | (word_starts(text, pretokenized=True) & (codes != ord(" ")))
         else:
-            starts = word_starts(text, pretokenized, dictionary_breaks)
+            starts = word_starts(text, pretokenized, dictionary_breaks, marks)
         if added:
             _protect_added_tokens(texts, codes, starts, added)
         return self._spell_codes(codes, starts, [len(text) for text in texts])

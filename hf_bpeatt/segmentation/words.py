@@ -50,8 +50,8 @@ def code_points(text: str) -> np.ndarray:
         raise ValueError(f"the text holds {text[error.start]!r}, a lone surrogate, which is not Unicode") from None
 
 
-def word_starts(text: str, pretokenized: bool = False, dictionary_breaks: bool = True) -> np.ndarray:
-    """Mark the characters of `text` at which a word begins.
+def word_starts(text: str, pretokenized: bool = False, dictionary_breaks: bool = True, marks: str = "") -> np.ndarray:
+    """Mark the characters of `text` at which a word begins. The punctuation in `marks` counts as letters.
 
     >>> np.flatnonzero(word_starts(" It's  ok"))
     array([0, 3, 4, 5, 6])
@@ -60,6 +60,8 @@ def word_starts(text: str, pretokenized: bool = False, dictionary_breaks: bool =
     if pretokenized:
         return _mark_starts(np.where(codes == ord(" "), SPACE, LETTER).astype(np.int8))
     kinds = _kinds(codes)
+    if marks:
+        kinds[np.isin(codes, code_points(marks))] = LETTER
     if dictionary_breaks:
         breaks = np.array(_dictionary_breaks(text), np.int64)
         breaks = breaks[breaks < len(text)]
@@ -83,7 +85,7 @@ def distinct_rows(rows: Ragged) -> tuple[Ragged, np.ndarray]:
     return rows.take(first_seen), which
 
 
-def split_words(texts: Sequence[str], pretokenized: bool = False) -> tuple[list[str], Ragged]:
+def split_words(texts: Sequence[str], pretokenized: bool = False, marks: str = "") -> tuple[list[str], Ragged]:
     """The distinct words of `texts`, and each text as indices into them.
 
     >>> split_words(["to be, to go"])[0]
@@ -91,7 +93,7 @@ def split_words(texts: Sequence[str], pretokenized: bool = False) -> tuple[list[
     """
     spaced = [" " + text if text else "" for text in texts]
     text = "".join(spaced)
-    words = index_words(code_points(text), word_starts(text, pretokenized), [len(text) for text in spaced])
+    words = index_words(code_points(text), word_starts(text, pretokenized, marks=marks), [len(text) for text in spaced])
     spellings = words.types.values.tobytes().decode("utf-32-le")
     return [spellings[start:end] for start, end in pairwise(words.types.offsets.tolist())], words.sentences
 

@@ -4,7 +4,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from .lexicon import Lexicon
-from .literals import WORD, Span, blanked, replaced
+from .literals import TAGS, WORD, Span, blanked, replaced
 
 _LONGEST_ACRONYM = 6
 
@@ -29,6 +29,7 @@ def recased(sentence: str, literals: list[Span], lexicon: Lexicon) -> Recased:
         word
         for match, word in zip(matches[1:], words[1:], strict=True)
         if sentence[match.start() - 1] == " "
+        and sentence[match.start() - 2] not in ".!?:"
         and usual.get(word.lower(), "").islower()
         and (len(word) > 3 or word[0].isupper())
     ]
@@ -57,7 +58,9 @@ def recased(sentence: str, literals: list[Span], lexicon: Lexicon) -> Recased:
         if sentence[match.start() - 1 : match.start()] in ("'", "’") and len(word) < 3:
             new = word.lower()  # The end of "IT'S".
         # A lone word in lower case is a dictionary entry, not a sentence.
-        if number == 0 and lexicon.capitalises_sentences and (len(words) > 1 or not is_lower):
+        is_first = number == 0 and not any(span.kind not in TAGS and span.end <= match.start() for span in literals)
+        is_first = is_first and not any(map(str.isdigit, sentence[: match.start()]))
+        if is_first and lexicon.capitalises_sentences and (len(words) > 1 or not is_lower):
             new = new[0].upper() + new[1:]
         if len(new) == len(word):
             edits.append((*match.span(), new))

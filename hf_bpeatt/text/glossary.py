@@ -1,7 +1,7 @@
 """A user's terms, and finding them in a sentence."""
 
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from ..progress import log
 from .literals import WORD_OR_SIGN, Span
@@ -31,15 +31,19 @@ class Glossary:
         if doubled:
             log.warning("%d terms, such as %r, have several translations; the first is used", len(doubled), doubled[0])
 
-    def find(self, text: str) -> Iterator[Span]:
+    def find(self, text: str, is_mistaken: Callable[[str, str], bool] = lambda term, found: False) -> Iterator[Span]:
         """The longest term at each place, from the left. Of several spellings, the text's own wins."""
         matches = list(WORD_OR_SIGN.finditer(text))
         words, done = [_folded(match[0]) for match in matches], 0
         for first, word in enumerate(words):
             for end in range(min(first + self.longest.get(word, 0), len(words)), first, -1) if first >= done else ():
-                if spellings := self.entries.get(tuple(words[first:end])):
-                    start, stop, done = matches[first].start(), matches[end - 1].end(), end
-                    yield Span(start, stop, "term", spellings.get(text[start:stop]) or next(iter(spellings.values())))
+                if not (spellings := self.entries.get(tuple(words[first:end]))):
+                    continue
+                start, stop = matches[first].start(), matches[end - 1].end()
+                term = found if (found := text[start:stop]) in spellings else next(iter(spellings))
+                if not is_mistaken(term, found):
+                    done = end
+                    yield Span(start, stop, "term", spellings[term])
                     break
 
 

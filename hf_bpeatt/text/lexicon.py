@@ -19,10 +19,14 @@ _SHORTEST_NEAR_WORD, _LONGEST_NEAR_WORD = 4, 30
 # The share of its rarest capitalised words that a corpus must copy, for all such words, or those with a foreign
 # letter, to be taken for names. German copies few, since its nouns have capitals. Into Japanese none are copied.
 _ALL_ARE_NAMES, _FOREIGN_ARE_NAMES = 0.5, 0.15
-_MARK = regex.compile(r"(?<=[0-9])[^0-9](?=([0-9]+))")
+_MARK = regex.compile(r"(?<=[0-9])[^0-9](?=[0-9])")
 _QUANTITY = regex.compile(
-    r"[1-9][0-9]{0,2}([^-–:/0-9])[0-9]{3}(?:\1[0-9]{3})*(?:(?!\1)[.,][0-9]+)?|[0-9]+[.,][0-9]{1,2}"
+    r"[1-9][0-9]{0,2}(?P<group>[^-–:/0-9])[0-9]{3}(?:(?P=group)[0-9]{3})*(?:(?!(?P=group))[.,][0-9]+)?|[0-9]+[.,][0-9]+"
 )
+_SIGN_OR_RANGE = regex.compile("([-–−+])")
+# After a name or such a word, 3.11 is a version, a heading or a time.
+_BEFORE_A_LABEL = regex.compile(r"(?r)(?:\w\s+\w*\p{Lu}\w*|\b(?i:version|release|section|chapter|at|um)|§)\s*$")
+_COMMONEST = 80
 
 
 class Lexicon:
@@ -48,10 +52,14 @@ class Lexicon:
         return {word.lower(): word for word in weighed}
 
     @cached_property
+    def openers(self) -> frozenset[str]:
+        """The commonest words with the capital that they have only at the start of a sentence."""
+        commonest = heapq.nlargest(_COMMONEST, self.words, key=self.words.__getitem__)
+        return frozenset(word.capitalize() for word in commonest if word.islower() and word.capitalize() in self.words)
+
+    @property
     def capitalises_sentences(self) -> bool:
-        """Whether the commonest words also occur with a capital."""
-        commonest = heapq.nlargest(10, self.words, key=self.words.__getitem__)
-        return any(word.islower() and word.capitalize() in self.words for word in commonest)
+        return bool(self.openers)
 
     @cached_property
     def letters(self) -> frozenset[str]:
@@ -118,13 +126,16 @@ class Lexicon:
                 table[key].append(word)
         return dict(table)
 
-    def localized(self, number: str) -> str:
-        """A quantity with the target's separators. Dates, times and the like stay as they are."""
-        if not _QUANTITY.fullmatch(number):
-            return number
+    def localized(self, number: str, before: str = "") -> str:
+        """A quantity with the target's separators. Dates, times and the like stay. `before` is the text up to it."""
+        parts = _SIGN_OR_RANGE.split(number)
+        if len(parts) > 1:
+            return self.localized(parts[0]) + parts[1] + self.localized(parts[2]) if len(parts) == 3 else number
         marks = marks_of(number)
         new = [self.number_marks.get(mark, mark[-1]) for mark in marks]
-        if len(set(new)) < len(set(marks)):  # Groups and decimals would look alike.
+        is_label = marks == ["decimal."] and self.capitalises_sentences and _BEFORE_A_LABEL.search(before[-40:])
+        # Spaces are right in any language, and groups must not come to look like decimals.
+        if not marks or is_label or " " in number or len(set(new)) < len(set(marks)):
             return number
         remaining = iter(new)
         return _MARK.sub(lambda _: next(remaining), number)
@@ -133,11 +144,12 @@ class Lexicon:
 def marks_of(number: str) -> list[str]:
     """A quantity's separators, each after its role.
 
-    >>> marks_of("1,234,567.895"), marks_of("12:30")
-    (['group,', 'group,', 'decimal.'], [])
+    >>> marks_of("1,234,567.895"), marks_of("0.125"), marks_of("12:30")
+    (['group,', 'group,', 'decimal.'], ['decimal.'], [])
     """
-    found = list(_MARK.finditer(number)) if _QUANTITY.fullmatch(number) else []
-    return [("group" if len(mark[1]) == 3 and mark[0] == found[0][0] else "decimal") + mark[0] for mark in found]
+    if not (quantity := _QUANTITY.fullmatch(number)):
+        return []
+    return [("group" if mark == quantity["group"] else "decimal") + mark for mark in _MARK.findall(number)]
 
 
 def _trigrams(word: str) -> list[str]:

@@ -77,8 +77,6 @@ class BpeattTrainer(Seq2SeqTrainer):
         self, model: PreTrainedModel, args: BpeattTrainingArguments, *, bleu_tokenizer: str | None = None, **kwargs: Any
     ) -> None:
         _refuse_what_has_no_effect(model, args, kwargs)
-        # The stock rotation could delete the only complete checkpoint, or one that is to be averaged.
-        keep_last, args.save_total_limit = args.save_total_limit or 1, None
         super().__init__(model, args, **kwargs)
         self.label_smoother = None  # The model smooths, without building logits.
         self.budget, self.builder = Budget(args), family_of(model.config).builder()
@@ -91,7 +89,7 @@ class BpeattTrainer(Seq2SeqTrainer):
         for noisy in (PrinterCallback, ProgressCallback):
             self.remove_callback(noisy)
         report = TrainingReport(self.budget, args.disable_tqdm)
-        for callback in (self._noise, self.budget, CheckpointKeeper(self.budget, keep_last), report):
+        for callback in (self._noise, self.budget, CheckpointKeeper(self.budget, args.save_total_limit or 1), report):
             self.add_callback(callback)
 
     # A step.
@@ -186,9 +184,13 @@ class BpeattTrainer(Seq2SeqTrainer):
             self.state = TrainerState.load_from_json(str(Path(checkpoint, "trainer_state.json")))
             return None
         self._loss_options = None  # CUDA graphs belong to the weights that they were recorded with.
-        with self.budget.catching_signals():
-            output = super().train(checkpoint, **kwargs)
-        self._loss_options = None
+        # The stock rotation could delete the only complete checkpoint, or one that is to be averaged.
+        limit, self.args.save_total_limit = self.args.save_total_limit, None
+        try:
+            with self.budget.catching_signals():
+                output = super().train(checkpoint, **kwargs)
+        finally:
+            self.args.save_total_limit, self._loss_options = limit, None
         if self.budget.interrupted:
             raise KeyboardInterrupt(f"saved step {self.state.global_step}; the same command resumes from there")
         return output

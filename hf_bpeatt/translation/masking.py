@@ -1,5 +1,6 @@
 """Before the model: a sentence's case is mended, and its literals, terms and unknown names give way to slots."""
 
+import html
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -15,6 +16,9 @@ from ..text.slots import Slotted, hint_for, spaced
 from .sentences import cut
 
 _SYMBOL = regex.compile(r"[\p{So}\p{Sm}\p{Sc}]")
+_ENTITY_IN_WORD = regex.compile(r"(?<=\p{L})&#?\w{2,8};|&#?\w{2,8};(?=\p{L})")
+_JOINABLE = ("placeholder", "emoji")
+_LONGEST_ACRONYM = 3
 _BULLET = regex.compile(r"(?:[-–—•·*>#]+|[0-9]{1,2}\))\s+")
 
 
@@ -58,6 +62,7 @@ class Masker:
     glossary: Glossary | None = None
 
     def __call__(self, sentence: str) -> Masked:
+        sentence = _ENTITY_IN_WORD.sub(_as_letter, sentence)
         literals = list(find_literals(sentence))
         start, end = _middle(sentence, literals)
         before, sentence, after = sentence[:start], sentence[start:end], sentence[end:]
@@ -68,23 +73,40 @@ class Masker:
         text, was_upper = recased(sentence, literals, self.lexicon)
         spans = [span for span in literals if span.kind != "number" or self.lexicon.copies_numbers]
         if self.glossary:
-            spans = _with_terms(self.glossary, sentence, spans)
+            spans = self._with_terms(self.glossary, sentence, spans)
         spans += self.lexicon.find_names(text, spans)
         # A symbol that training never had could only be copied byte by byte.
         symbols = _SYMBOL.finditer(blanked(text, spans))
         spans += [Span(*found.span(), "emoji") for found in symbols if found[0] not in self.vocabulary.ids]
 
-        spans.sort()
+        spans = _joined(sorted(spans))
         fillings = tuple(self._filling(span, sentence, text, was_upper) for span in spans)
         masked = replaced(text, [(span.start, span.end, spaced(span.kind, SLOTS[0])) for span in spans])
         return Masked(masked, fillings, before, after, was_upper)
 
+    def _with_terms(self, glossary: Glossary, sentence: str, literals: list[Span]) -> list[Span]:
+        """A term may hold whole literals, as "Windows 2000" does, but no markup and no part of one."""
+        markup, spans = [span for span in literals if span.kind in (*TAGS, "placeholder")], list(literals)
+        for term in glossary.find(blanked(sentence, markup, "\0"), self._is_mistaken):
+            touched = [span for span in literals if span.start < term.end and term.start < span.end]
+            is_in_word = regex.match(r"['’](?!s\b)\p{L}", sentence[term.end : term.end + 3])  # as "can" in "can't"
+            if not is_in_word and all(term.start <= span.start and span.end <= term.end for span in touched):
+                spans = [span for span in spans if span not in touched] + [term]
+        return spans
+
+    def _is_mistaken(self, term: str, text: str) -> bool:
+        """The acronyms IT and WHO are not the words "it" and "who"."""
+        is_acronym = term.isupper() and len(term) <= _LONGEST_ACRONYM
+        return is_acronym and not text.isupper() and text.lower() in self.lexicon.words
+
     def _filling(self, span: Span, original: str, recased: str, was_upper: bool) -> Filling:
         text = original[span.start : span.end]
         if span.kind == "number":
-            text = self.lexicon.localized(text)
+            text = self.lexicon.localized(text, recased[: span.start])
         elif span.translation is not None:
-            text = span.translation.upper() if was_upper else span.translation
+            is_kept, text = span.translation.lower() == text.lower(), span.translation
+            text = text.upper() if was_upper and not is_kept else text
+            span = span._replace(kind="name") if is_kept else span
         return Filling(span.kind, text, hint_for(span.kind, recased[span.start : span.end], span.translation))
 
 
@@ -102,12 +124,17 @@ def _middle(sentence: str, literals: list[Span]) -> tuple[int, int]:
     return within(("emoji",)) if has_inner_tags else (start, end)
 
 
-def _with_terms(glossary: Glossary, sentence: str, literals: list[Span]) -> list[Span]:
-    """A term may hold whole numbers and codes, as "Windows 2000" does, but no other literal and no part of one."""
-    fixed = [span for span in literals if span.kind not in ("number", "code")]
-    spans = list(literals)
-    for term in glossary.find(blanked(sentence, fixed, "\0")):
-        touched = [span for span in literals if span.start < term.end and term.start < span.end]
-        if all(term.start <= span.start and span.end <= term.end for span in touched):
-            spans = [span for span in spans if span not in touched] + [term]
-    return spans
+def _joined(spans: list[Span]) -> list[Span]:
+    """Placeholders that touch are one literal, so that nothing comes between them."""
+    joined: list[Span] = []
+    for span in spans:
+        if joined and joined[-1].end == span.start and joined[-1].kind in _JOINABLE and span.kind in _JOINABLE:
+            span = joined.pop()._replace(end=span.end)
+        joined.append(span)
+    return joined
+
+
+def _as_letter(entity: regex.Match) -> str:
+    """`doesn&#39;t` is a word, whereas `&amp;` is a literal."""
+    character = html.unescape(entity[0])
+    return character if character.isalpha() or character in "'’" else entity[0]

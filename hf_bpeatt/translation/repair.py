@@ -5,13 +5,16 @@ from collections.abc import Mapping, Sequence
 import regex
 
 from ..segmentation.vocabulary import SLOTS
-from ..text.literals import TAGS, WORD
+from ..text.literals import TAGS, WORD, replaced
 from .masking import Filling, Masked
 
 _SLOT = regex.compile(f"[{SLOTS}]")
 _SLOT_WITH_SPACE = regex.compile(f" ?([{SLOTS}])")
 _UNNUMBERED = regex.compile(r"%[^$(]*[a-zA-Z@]|\{\}")  # Their order says which value goes where.
 _FINAL_PUNCTUATION = regex.compile(r"(?r)\s?\p{P}*$")
+_NUMBER = regex.compile(r"[0-9]+(?:[.,][0-9]+)*")
+# "3 pm" may rightly become 15, and in Japanese or Chinese "3万" 30,000.
+_SMALL_NUMBER = regex.compile(r"[0-9]++(?! ?(?i:[ap]\.?m\b|uhr|h\b|giờ)|[.,][0-9]|\p{Han})")
 _REPEATS = regex.compile(r"(.{2,80}?)\1{2,}")
 _GLUED = regex.compile(rf"[{SLOTS}0-9\p{{Latin}}\p{{Cyrillic}}\p{{Greek}}]")
 
@@ -20,7 +23,7 @@ def filled(output: str, masked: Masked) -> str:
     """The finished translation of `masked`, from the model's."""
     source = masked.numbered().text
     fillings = dict(zip(SLOTS, masked.fillings, strict=False))
-    output = _with_each_slot_once(output, source, fillings)
+    output = _with_each_slot_once(_with_right_numbers(output, source), source, fillings)
     tags = [slot for slot, filling in fillings.items() if filling.kind in TAGS]
     if _parents([slot for slot in output if slot in tags], fillings) != _parents(tags, fillings):
         output = _in_order(output, tags)
@@ -34,6 +37,16 @@ def filled(output: str, masked: Masked) -> str:
             )
     output = output.upper() if masked.was_upper else output
     return masked.before + _SLOT.sub(lambda slot: fillings[slot[0]].text, output.strip()) + masked.after
+
+
+def _with_right_numbers(output: str, source: str) -> str:
+    """The model spells small numbers itself. If as many are invented as are lost, it misspelled them."""
+    own, written = _SMALL_NUMBER.findall(source), list(_NUMBER.finditer(output))
+    lost = [number for number in own if all(match[0] != number for match in written)]
+    invented = [match for match in written if match[0] not in _NUMBER.findall(source)]
+    if len(lost) != len(invented):
+        return output
+    return replaced(output, [(*match.span(), number) for match, number in zip(invented, lost, strict=True)])
 
 
 def _with_each_slot_once(output: str, source: str, fillings: Mapping[str, Filling]) -> str:

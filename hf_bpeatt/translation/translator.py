@@ -2,9 +2,12 @@
 
 import math
 import re
+import sys
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -12,10 +15,14 @@ from typing import NamedTuple
 import numpy as np
 from transformers import PreTrainedConfig, PreTrainedModel
 
+from ..documents.formats import TEXT, format_of, translate_document
+from ..documents.segments import Job
 from ..families.loading import check_pair, load_model, load_tokenizer
 from ..families.registry import family_of
 from ..families.search import Engine, Hypothesis, Search, length_limits
+from ..files import open_output_bytes, read_lines, refuse_same_file
 from ..languages import sentence_separator
+from ..progress import progress_bar
 from ..segmentation.tokenization_bpeatt import BpeattTokenizer
 from ..text.glossary import Glossary
 from ..text.lexicon import lexicon_of
@@ -82,10 +89,10 @@ class Translator:
         self.engine = engine or family_of(model.config).torch_engine(model)
         # Measures a sentence as the encoder sees it.
         self._plain = tokenizer.with_settings(num_candidates=0) if tokenizer.scheme.num_candidates else tokenizer
+        self._glossary = None if glossary is None else as_glossary(glossary, self.config)
         self._lexicon, self.masker = lexicon_of(tokenizer.vocabulary), None
         if self._lexicon and tokenizer.scheme.copy_slots and self.config.slot_token_ids:
-            terms = None if glossary is None else as_glossary(glossary, self.config)
-            self.masker = Masker(tokenizer.vocabulary, self._lexicon, terms)
+            self.masker = Masker(tokenizer.vocabulary, self._lexicon, self._glossary)
         elif glossary is not None:
             raise ValueError("a glossary needs a model that was trained with copy_slots, as the default method is")
 
@@ -155,6 +162,40 @@ class Translator:
             raise ValueError(f"an n-best list has at least 1 entry, not {n}")
         return self._search(lines, Search(max(self.beam, n), self.length_penalty, n, with_scores=True), advance)
 
+    def translate_file(
+        self,
+        path: str | Path,
+        output: str | Path | None,
+        format: str | None = None,
+        column: str | None = None,
+        encoding: str = "utf-8",
+    ) -> None:
+        """Translate a document so that only its text changes.
+
+        Args:
+            path: Subtitles, PO, XLIFF, HTML, Markdown, a table, or plain text.
+            output: The file to write, which appears only when it is complete; or None for standard output.
+            format: Such as "srt", if the name of the file does not say.
+            column: Of a table: its header, or its number from 1 if there is no header.
+            encoding: Of a file that is not UTF-8 and declares none.
+
+        Example:
+            ```python
+            translator.translate_file("film.en.srt", "film.de.srt")
+            ```
+        """
+        name, languages = format_of(path, format, column), (self.config.source_language, self.config.target_language)
+        refuse_same_file(path, output)
+        with progress_bar("Translating", unit=" lines") as bar:
+            translate = partial(self.translate, advance=bar.update)
+            if name == TEXT:
+                content = "".join(line + "\n" for line in translate(list(read_lines(path, encoding)))).encode()
+            else:
+                job = Job(Path(path), translate, languages, self.masker is not None, encoding, column)
+                content = translate_document(name, job)
+        with nullcontext(sys.stdout.buffer) if output is None else open_output_bytes(output) as file:
+            file.write(content)
+
     def _search(
         self, lines: Sequence[str], search: Search, advance: Callable[[int], object]
     ) -> list[list[Translation]]:
@@ -174,20 +215,17 @@ class Translator:
                 yield Translation(filled(text, part) if self.masker and sentence in parts else text, score)
 
         return [
-            [
-                self._join([each for sentence in line for each in finished(sentence, rank)])
-                for rank in range(search.nbest)
-            ]
-            for line in sentences
+            [self._join(line, own, [list(finished(each, rank)) for each in own]) for rank in range(search.nbest)]
+            for line, own in zip(lines, sentences, strict=True)
         ]
 
     def _sentences_of(self, line: str) -> list[str]:
         if not has_words(line):
-            return [" ".join(line.strip().splitlines())] if line.strip() else []
-        # A text from Python may hold line feeds, and each ends a sentence.
-        rows = unicodedata.normalize("NFC", line).split("\n")
-        known = self._lexicon.abbreviations if self._lexicon else ()
-        return [each for row in rows for each in split_sentences(row.strip(), self.config.source_language, known)]
+            return [line.strip()] if line.strip() else []
+        # A tab, or a line feed in a text from Python, ends a sentence too.
+        rows, glossary = re.split("[\n\t]", unicodedata.normalize("NFC", line)), self._glossary
+        language = self.config.source_language
+        return [each for row in rows for each in split_sentences(row.strip(), language, self._lexicon, glossary)]
 
     def _parts_of(self, sentences: list[str]) -> list[list[Masked]]:
         """What the model is to read of each sentence: one part, unless it is longer than any in training."""
@@ -232,15 +270,20 @@ class Translator:
     def _count_pieces(self, sentences: list[str]) -> list[int]:
         return self._plain.segment(sentences).sentences.lengths.tolist()
 
-    def _join(self, sentences: list[Translation]) -> Translation:
+    def _join(self, line: str, sentences: list[str], parts: list[list[Translation]]) -> Translation:
         """A paragraph's score is the mean of the scores of the sentences that the model translated."""
-        scores = [score for _, score in sentences if not math.isnan(score)]
         separator = " " if self.tokenizer.scheme.pretokenized else sentence_separator(self.config.target_language)
-        text = _LINE_BREAKS.sub(" ", separator.join(text for text, _ in sentences))
-        return Translation(text, sum(scores) / max(len(scores), 1))
+        line, text, done = unicodedata.normalize("NFC", line), "", 0
+        for sentence, own in zip(sentences, parts, strict=True):
+            start = max(done, line.find(sentence, done))
+            gap, is_markup = line[done:start], sentence.startswith(("<", "\\")) or text.endswith((">", "\\n"))
+            text += "" if not text else gap if "\t" in gap or (is_markup and not gap) else separator
+            text, done = text + separator.join(part.text for part in own), start + len(sentence)
+        scores = [part.score for own in parts for part in own if not math.isnan(part.score)]
+        return Translation(_LINE_BREAKS.sub(" ", text), sum(scores) / max(len(scores), 1))
 
 
-def as_glossary(terms: Terms, config: PreTrainedConfig, encoding: str = "utf-8") -> Glossary:
+def as_glossary(terms: Terms, config: PreTrainedConfig) -> Glossary:
     if isinstance(terms, Glossary):
         return terms
     if isinstance(terms, Mapping):
@@ -248,4 +291,4 @@ def as_glossary(terms: Terms, config: PreTrainedConfig, encoding: str = "utf-8")
     from ..data.glossaries import read_glossary  # Its libraries take a while to import.
 
     languages = config.source_language or "source", config.target_language or "target"
-    return Glossary(read_glossary(Path(terms), languages, encoding))
+    return Glossary(read_glossary(Path(terms), languages))

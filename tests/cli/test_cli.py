@@ -1,3 +1,4 @@
+import gzip
 import json
 import os
 import pty
@@ -171,3 +172,11 @@ def test_each_of_our_settings_is_explained(bpeatt, capsys, monkeypatch, option):
         if setting.help:
             assert re.search(rf"--{name.replace('_', '-')} \S+\s+{re.escape(setting.help)}", printed), name
     assert ("--adam-beta1" in printed) == (option == "--list-settings")
+
+
+def test_an_output_file_is_compressed_by_its_name_and_stays_private(bpeatt, good_model, tmp_path):
+    text, out = write_lines(tmp_path / "in", ["Die Frau malt das Haus."]), tmp_path / "out.gz"
+    out.touch(0o600)
+    bpeatt("translate", good_model, "-i", text, "-o", out)
+    assert gzip.decompress(out.read_bytes()) == b"The woman paints the house.\n"
+    assert out.stat().st_mode & 0o777 == 0o600

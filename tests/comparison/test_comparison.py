@@ -54,6 +54,9 @@ def test_marks_and_bold():
         return {
             "bleu": bleu,
             "chrf": 50,
+            "chrf++": 40,
+            "chrf++_spread": None,
+            "chrf++_p_value": 0.02,
             "bleu_spread": 0.25,
             "chrf_spread": None,
             "p_value": p_value,
@@ -64,6 +67,7 @@ def test_marks_and_bold():
     results = {
         "languages": "de-en",
         "training_pairs": 9,
+        "overlap": {"repeated": 0, "in_training": {}},
         "significance": "sign",
         "systems": {name: {"seeds": [1]} for name in scores},
         "tests": {"validation": {"scores": scores}},
@@ -73,6 +77,10 @@ def test_marks_and_bold():
     assert cells == ["20.00 ± 0.25", r"21.00 ± 0.25\*", "**22.00 ± 0.25**†"]
     assert "| codes     | 50% | 50% | 50% |" in as_markdown(results)
     assert verdict(results).endswith("it is 2.00 above a, a significant difference (p = 0.001).")
+    assert [cell.strip() for cell in as_markdown(results).splitlines()[3].split("|")[3:5]] == [
+        "**50.00**",
+        r"**40.00**\*",
+    ]
     assert r"c & \textbf{22.00 $\pm$ 0.25}$^\dagger$" in as_latex(results)
 
 
@@ -180,6 +188,8 @@ def test_one_system_that_uses_a_setting_is_enough(bpeatt, corpus, tmp_path):
         compare(bpeatt, corpus, tmp_path, "bpe,bpeatt", *options)
     with pytest.raises(ValueError, match="damping would have no effect"):
         compare(bpeatt, corpus, tmp_path, "bpe:damping=one,sdpe", *options)
+    with pytest.raises(ValueError, match="bpe_dropout would have no effect"):
+        compare(bpeatt, corpus, tmp_path, "bpe:bpe_dropout=0.3,bpe:sample_source=yes:bpe_dropout=0.3")
     systems = compare(bpeatt, corpus, tmp_path, "bpe,sdpe", *options)["systems"]
     assert [system["settings"].get("damping") for system in systems.values()] == [None, "sqrt"]
 

@@ -36,7 +36,7 @@ OURS = {
     "consistency": 1, "shared_spelling": 0.5, "phrases": 3, "dropout_warmup": 1, "draw_warmup": 9, "beam": 3,
     "length_penalty": -3, "bleu_tokenizer": "char", "text": "TEXT", "word_counts": "COUNTS",
     "target_segmentation": "CUTS", "copy_slots": True, "near_words": True, "swap_words": 1, "text_noise": 1,
-    "short_lines": 1,
+    "short_lines": 1, "word_marks": ".",
 }  # fmt: skip
 # transformers' own.
 STOCK = {

@@ -9,6 +9,7 @@ from hf_bpeatt.config.presets import PRESETS
 from hf_bpeatt.config.resolution import resolve
 from hf_bpeatt.config.settings import checked
 from hf_bpeatt.families.loading import load_tokenizer
+from hf_bpeatt.segmentation.vocabulary import SLOTS
 
 MEGABYTE = 10**6
 
@@ -55,7 +56,11 @@ def test_learning_a_tokenizer_alone_measures_the_corpus_too(real_data, bpeatt, t
         shutil.copy(real_data / "alt" / f"dev.{side}", tmp_path / f"train.{side}")
     bpeatt("learn", "--data", tmp_path, "--src", "vi", "--tgt", "en", "--use-cpu", "--output-dir", tmp_path / "out")
     from_python = hf_bpeatt.learn_tokenizer(hf_bpeatt.load_corpus(tmp_path, "vi", "en")["train"], use_cpu=True)
-    assert len(load_tokenizer(tmp_path / "out").vocabulary.pieces) == len(from_python.vocabulary.pieces) == 1000
+    assert (
+        len(load_tokenizer(tmp_path / "out").vocabulary.pieces)
+        == len(from_python.vocabulary.pieces)
+        == 1000 + len(SLOTS)
+    )
 
 
 def test_a_users_dropout_holds_from_the_start_unless_they_ask_for_a_warmup():

@@ -13,7 +13,7 @@ from helpers import write_lines
 from hf_bpeatt import load_corpus
 from hf_bpeatt.data import splits
 from hf_bpeatt.data.cleaning import Cleaning, clean
-from hf_bpeatt.data.corpus import with_validation
+from hf_bpeatt.data.overlap import describe_overlap, measure_overlap, with_validation
 
 PAIRS = [
     ("Grüße, Welt", "Hello; world"),
@@ -31,6 +31,7 @@ SAVED_AS = {
     "utf-16": lambda text: text.encode("utf-16"),
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "cr": lambda text: text.replace("\n", "\r").encode(),
+    "cr, then one line feed": lambda text: (text.replace("\n", "\r") + "\n").encode(),
     "no final newline": lambda text: text.removesuffix("\n").encode(),
     "decomposed": lambda text: unicodedata.normalize("NFD", text).encode(),
     "blank trailing lines": lambda text: (text + "\n \n").encode(),
@@ -57,6 +58,15 @@ FORMATS = {
     "tsv with everything quoted": {"train.tsv": as_csv([("de", "en"), *PAIRS], "\t", quoting=csv.QUOTE_ALL)},
     "tsv with longer names": {"train.tsv": lines(["eng_text\tdeu_text", *(f"{en}\t{de}" for de, en in PAIRS)])},
     "tsv named for the reverse": {"train.en-de.tsv": lines(f"{en}\t{de}" for de, en in PAIRS)},
+    "language names": {"train.german": lines(GERMAN), "train.en_US.txt": lines(ENGLISH)},
+    "three bars": {"train.tsv": lines(map(" ||| ".join, PAIRS))},
+    "tsv with native names": {"train.tsv": lines(["Englisch\tDeutsch", *(f"{en}\t{de}" for de, en in PAIRS)])},
+    "tsv with codes in brackets": {"train.tsv": lines(["English (en)\tger", *(f"{en}\t{de}" for de, en in PAIRS)])},
+    "tsv with two headers": {"train.tsv": lines(["Source\tTarget", "en\tde", *(f"{en}\t{de}" for de, en in PAIRS)])},
+    "tsv from excel": {"train.tsv": as_csv([("de", "en"), *PAIRS], "\t")},
+    "wikimatrix": {"WikiMatrix.en-de.tsv": lines(f"1.05\t{en}\t{de}\ten\tde" for de, en in PAIRS)},
+    "raw bars": {"train.csv": lines(["de|en", *map("|".join, PAIRS)])},
+    "nan": {"train.jsonl": lines(json.dumps({"en": en, "de": de or float("nan")}) for de, en in PAIRS)},
     "csv": {"train.csv": as_csv([("Source", "Target"), *PAIRS])},
     "semicolon csv with a title": {"train.csv": as_csv([("My corpus", ""), (), ("German", "English"), *PAIRS], ";")},
     "flat jsonl": {"train.jsonl": lines(json.dumps({"en": en, "de": de or None}) for de, en in PAIRS)},
@@ -135,7 +145,7 @@ def test_several_test_sets_keep_their_names(tmp_path):
         ({"train.de": "gut\n".encode("utf-16-le"), "train.en": "a\n"}, "UTF-16"),
         ({"train.de.gz": gzip.compress(b"gut\n" * 9)[:-9], "train.en": "a\n"}, "not a complete gzip file"),
         ({"train.de": "a\n", "train.fr": "a\n"}, r"train.en is missing \(found train.de, train.fr\)"),
-        ({"train.de": "a\n", "train.en": "a\n", "test.de": "a\n"}, "test.en is missing"),
+        ({"train.de": "a\n", "train.en": "a\n", "dev.de": "a\n"}, "dev.en is missing"),
         ({"test.de": "a\n", "test.en": "a\n"}, "no training split; expected train.de"),
         ({"train.de": "", "train.en": "\n"}, "no sentence pairs"),
         ({"train.tok.de": "a", "train.tok.en": "a", "train.bpe.de": "a", "train.bpe.en": "a"}, "several train sets"),
@@ -150,6 +160,13 @@ def test_several_test_sets_keep_their_names(tmp_path):
         ({"train.en-fr.tsv": "a\tb\n"}, "named for en-fr, not de-en"),
         ({"train.jsonl": '{"de": "a", "en": "b"}\n{"de": "\\ud83d", "en": "b"}'}, "record 2: half of a surrogate"),
         ({"train.tsv": "de\ten\tnote\nJa\tgut\tYes\t\n"}, "line 2: 4 columns instead of 3"),
+        ({"train.de": "ᎣᏏᏲ\nᏩᏙ\n".encode("utf-16-le"), "train.en": "a\nb\n"}, "--encoding utf-16le"),
+        ({"train.tsv": "Spalte\tSpalte B\n" + "a b c d e\tf g h i j\n" * 3}, "name the two with --columns"),
+        ({"train.tsv": "Français\tEnglish\nOui.\tYes.\n"}, "name the two with --columns"),
+        ({"train.tsv": "Source\tTarget\nfr\ten\nOui.\tYes.\n"}, "name the two with --columns"),
+        ({"train.de": "a" * 1_100_000, "train.en": "a"}, "line 1: it is longer than the limit"),
+        ({"train.tmx": "<tmx><body>"}, "not valid XML"),
+        ({"train.xlsx": "text"}, "not a complete, unlocked zip"),
         ({"train.parquet": "text"}, "not a readable Parquet file"),
     ],
 )
@@ -202,3 +219,61 @@ def test_several_training_files_are_joined_and_their_order_is_checked(tmp_path):
     assert load_corpus(None, "de", "en", train=files)["train"]["target"] == ["one", "two", "three"]
     with pytest.raises(ValueError, match="wrong order; give the en file first"):
         load_corpus(None, "en", "de", train=files)
+
+
+def test_no_source_of_the_held_out_set_stays_in_training():
+    sources = [f"s{number % 100}" for number in range(900)]
+    given = load_corpus(Dataset.from_dict({"de": sources, "en": [f"t{n % 200}" for n in range(900)]}), "de", "en")
+    corpus = with_validation(given)
+    assert len(set(corpus["validation"]["source"])) == 5
+    assert set(corpus["train"]["source"]) == set(sources) - set(corpus["validation"]["source"])
+    corpus["test"] = Dataset.from_dict({"source": [corpus["train"][0]["source"].upper(), "new"], "target": ["", ""]})
+    assert describe_overlap(measure_overlap(corpus)) == [
+        f"{855 - 190} training pairs repeat an earlier one.",
+        "50.0% of the sources of test are also in training.",
+    ]
+
+
+def test_an_encoding_applies_only_to_the_files_that_need_it(tmp_path):
+    write(tmp_path, {"train.de": "Grüße\n".encode("cp1252"), "train.en": "Café\n"})
+    assert pairs_of(load_corpus(tmp_path, "de", "en", encoding="windows-1252")["train"]) == [("Grüße", "Café")]
+
+
+@pytest.mark.parametrize(("header", "columns"), [("id\tA\tB\n", ("b", "a")), ("", (3, 2))])
+def test_columns_settle_an_unclear_table(tmp_path, header, columns):
+    write(tmp_path, {"train.tsv": f"{header}1\tYes.\tJa.\n"})
+    assert pairs_of(load_corpus(tmp_path, "de", "en", columns=columns)["train"]) == [("Ja.", "Yes.")]
+
+
+@pytest.mark.parametrize("delimiter", ["\t", "|"])
+def test_a_quotation_over_several_rows_merges_none(tmp_path, delimiter):
+    rows = [('"Wir gehen.', "We go."), ("Es ist spät.", "It is late."), ('Komm."', "Come.")]
+    write(tmp_path, {"train.csv": lines(map(delimiter.join, [("de", "en"), *rows]))})
+    assert pairs_of(load_corpus(tmp_path, "de", "en")["train"]) == rows
+
+
+@pytest.mark.parametrize("writer", ["raw", "excel"])
+def test_alts_quotation_marks_survive_either_kind_of_tsv(real_data, tmp_path, writer):
+    pairs = pairs_of(load_corpus(real_data / "alt", "vi", "en")["test"])
+    rows = [("vi", "en"), *pairs]
+    write(tmp_path, {"train.tsv": as_csv(rows, "\t") if writer == "excel" else lines(map("\t".join, rows))})
+    assert pairs_of(load_corpus(tmp_path, "vi", "en")["train"]) == pairs
+
+
+def test_test_sets_may_lack_references_and_dev_sets_may_be_several(tmp_path):
+    write(tmp_path, {f"{stem}.{code}": stem for stem in ("train", "dev", "dev2") for code in ("de", "en")})
+    write(tmp_path, {"test2020.de": "Ja\n", "test.jsonl": '{"de": "Nein"}', "blind.txt": "Doch\n"})
+    corpus = load_corpus(tmp_path, "de", "en", tests=[[tmp_path / "blind.txt"]])
+    assert {name: pairs_of(pairs)[0] for name, pairs in corpus.items()} == {
+        "train": ("train", "train"),
+        "validation": ("dev", "dev"),
+        "dev2": ("dev2", "dev2"),
+        "test2020": ("Ja", ""),
+        "test": ("Nein", ""),
+        "blind": ("Doch", ""),
+    }
+
+
+def test_entities_in_sgml_are_text(tmp_path):
+    write(tmp_path, {"train.de.sgm": "<seg>A &amp;lt; B&copy=1</seg>", "train.en.sgm": "<seg>It&#39;s &#xE9;</seg>"})
+    assert pairs_of(load_corpus(tmp_path, "de", "en")["train"]) == [("A &lt; B&copy=1", "It's é")]

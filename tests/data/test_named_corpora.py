@@ -10,9 +10,8 @@ import yaml
 from helpers import write_lines
 
 from hf_bpeatt import load_corpus
-from hf_bpeatt.data.lines import read_segments
+from hf_bpeatt.data.lines import Reading, read_segments
 from hf_bpeatt.data.named import HubCopy, hub_splits
-from hf_bpeatt.data.splits import Reading
 
 
 def hub_layout(folder, configs):
@@ -52,7 +51,12 @@ def columns(dataset):
         ),
         ("alt", "mutiyama/alt", {"alt-parallel": {"translation": {"bg": "a", "khm": "b", "en": None}}}, ("bn", "km")),
         ("multi30k", "bentrevett/multi30k", {"default": {"en": "a", "de": "b"}}, ("en", "de")),
-        ("iwslt14", "bbaaaa/iwslt14-de-en", {"de-en": {"translation": {"de": "a", "en": "b"}}}, ("de", "en")),
+        (
+            "iwslt14",
+            "bbaaaa/iwslt14-de-en-preprocess",
+            {"de-en": {"translation": {"de": "a", "en": "b"}}},
+            ("de", "en"),
+        ),
     ],
 )
 def test_a_name_reads_the_hubs_layout(tmp_path, monkeypatch, name, repository, configs, languages):
@@ -68,10 +72,10 @@ def test_a_hub_id_picks_the_configuration_of_its_languages(tmp_path):
     hub_layout(
         tmp_path / "talks", {f"talks-en-{code}": {"translation": {"en": "a", code: code}} for code in ("de", "ro")}
     )
-    found = hub_splits(HubCopy(str(tmp_path / "talks")), ("ro", "en"))
+    found = hub_splits(HubCopy(str(tmp_path / "talks")), Reading(("ro", "en")))
     assert columns(found["train"].load(Reading(("ro", "en")))) == (["ro"], ["a"])
     with pytest.raises(ValueError, match="has the configurations talks-en-de, talks-en-ro"):
-        hub_splits(HubCopy(str(tmp_path / "talks")), ("fr", "en"))
+        hub_splits(HubCopy(str(tmp_path / "talks")), Reading(("fr", "en")))
 
 
 @pytest.mark.parametrize(
@@ -113,18 +117,30 @@ def test_iwslts_real_xml_reads_as_an_xml_parser_reads_it(real_data, tmp_path):
 def test_wmts_release(tmp_path):
     for code in ("zh", "en"):
         write_lines(tmp_path / "training" / f"UNv1.0.en-zh.{code}", [f"un {code}"])
-    write_lines(tmp_path / "training" / "news-commentary-v15.en-zh.tsv", ["news en\tnews zh"])
+    write_lines(tmp_path / "training" / "news-commentary-v15.en-zh.tsv", ["the news\t新闻"])
     for year in range(2017, 2021):
         stem = ("newsdev" if year == 2016 else "newstest") + str(year)
         write_lines(tmp_path / "dev" / f"{stem}-zhen-src.zh.sgm", sgml(f"zh {year}"))
         write_lines(tmp_path / "dev" / f"{stem}-zhen-ref.en.sgm", sgml(f"en {year}"))
         write_lines(tmp_path / "dev" / f"{stem}-enzh-ref.zh.sgm", sgml("the other direction"))
     corpus = load_corpus(f"wmt20:{tmp_path}", "zh", "en")
-    assert sorted(zip(*columns(corpus["train"]), strict=True)) == [("news zh", "news en"), ("un zh", "un en")]
+    assert sorted(zip(*columns(corpus["train"]), strict=True)) == [("un zh", "un en"), ("新闻", "the news")]
     assert columns(corpus["validation"]) == (["zh 2017"], ["en 2017"])
     assert columns(corpus["newstest2020"]) == (["zh 2020"], ["en 2020"])
     with pytest.raises(ValueError, match=r"lacks newstest2017-enzh-src\.en\.sgm"):
         load_corpus(f"wmt20:{tmp_path}", "en", "zh")
+
+
+def test_wmts_mined_and_chinese_corpora(tmp_path):
+    write_lines(tmp_path / "WikiMatrix.v1.en-zh.langid.tsv", ["1.21\tmined\t挖掘\ten\tzh"])
+    for stem, label in [("casia2015", "ch"), ("NEU", "cn")]:
+        write_lines(tmp_path / stem / f"{stem}_{label}.txt", [f"{stem} 中文"])
+        write_lines(tmp_path / stem / f"{stem}_en.txt", [stem])
+    for year in range(2017, 2021):
+        for side in ("src.zh", "ref.en"):
+            write_lines(tmp_path / f"newstest{year}-zhen-{side}.sgm", sgml(side))
+    pairs = zip(*columns(load_corpus(f"wmt20:{tmp_path}", "zh", "en")["train"]), strict=True)
+    assert sorted(pairs) == [("NEU 中文", "NEU"), ("casia2015 中文", "casia2015"), ("挖掘", "mined")]
 
 
 def test_sgml_test_sets_by_explicit_paths(corpus, tmp_path):

@@ -43,7 +43,7 @@ def test_scores_and_the_bootstrap_equal_sacrebleus_command_line(bpeatt, texts, t
         (f"{score:.4f}", f"{ci:.4f}") for score, ci in scores
     ]
     assert re.findall(r"\(p = ([\d.]+)\)", table) == [
-        f"{test['p_value']:.4f}" for test in ours[1]["bootstrap"].values()
+        f"{ours[1]['bootstrap'][metric]['p_value']:.4f}" for metric in ("bleu", "chrf")
     ]
     assert ours[0]["bleu_signature"].startswith("nrefs:2|case:mixed|eff:no|tok:13a")
 

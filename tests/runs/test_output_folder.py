@@ -161,3 +161,26 @@ def test_the_model_is_saved_before_it_is_scored(bpeatt, corpus, tmp_path, monkey
     assert (tmp_path / "model.safetensors").stat().st_mtime_ns == saved_at
     assert "BLEU" in (tmp_path / "README.md").read_text()
     assert not (tmp_path / "checkpoints").exists()
+
+
+def test_files_that_appear_beside_an_unfinished_run_or_a_tokenizer_are_the_users(
+    bpeatt, corpus, tmp_path, interrupt_at
+):
+    interrupt_at(2)
+    with pytest.raises(KeyboardInterrupt):
+        bpeatt(*train_arguments(corpus, tmp_path / "run"))
+    learn = ["learn", "--text", corpus / "train.en", "--output-dir", tmp_path / "tokenizer"]
+    bpeatt(*learn)
+    for folder, command in [("run", train_arguments(corpus, tmp_path / "run")), ("tokenizer", learn)]:
+        mine = write_lines(tmp_path / folder / "loss.py", ["mine"])
+        with pytest.raises(ValueError, match=r"would replace .*loss\.py"):
+            bpeatt(*command, "--overwrite")
+        assert read_lines(mine) == ["mine"]
+
+
+def test_a_run_reports_overlap_and_translates_a_test_set_without_references(bpeatt, corpus, tmp_path):
+    blind = write_lines(tmp_path / "blind.de", [read_lines(corpus / "train.de")[0], "Neu."])
+    printed = bpeatt(*train_arguments(corpus, tmp_path / "out", metric_for_best_model="chrf++"), "--test", blind)
+    assert "blind: no references" in printed and "chrF++" in printed
+    assert len(read_lines(tmp_path / "out/translations/blind.txt")) == 2
+    assert "50.0% of the sources of blind are also in training" in (tmp_path / "out/README.md").read_text()

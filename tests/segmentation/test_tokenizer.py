@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 import hf_bpeatt
+from hf_bpeatt.learning.word_marks import learn_word_marks
 from hf_bpeatt.segmentation.joiners import piece_texts, with_joiners
 from hf_bpeatt.segmentation.mgs import MAX_GROUP_SIZE, drop_candidates, split_group
 from hf_bpeatt.segmentation.vocabulary import CLOSE, EOS, OPEN, PAD, SEPARATOR
@@ -244,3 +245,25 @@ def test_overflowing_tokens_are_the_pieces_that_were_cut(tokenizer):
     assert cut.overflowing_tokens == [[], pieces[4:]]
     assert cut.num_truncated_tokens == [0, len(pieces) - 5]
     assert tokenizer(texts, padding=True, return_tensors="pt", **options).input_ids.shape == (2, 6)
+
+
+@pytest.mark.parametrize(
+    ("sentence", "marks"),
+    [
+        ("ha'e he'i mba'éichapa ñe'ẽ ko'ãga ha che", "'"),
+        ("m+k+ ne t+ma+k+ 'uki pep+ka tsi ke'ane", "'+"),
+        ("Anna's dog isn't a well-known dog, is it? It's Anna's well known dog.", ""),
+        ("l'eau d'un homme, c'est l'homme qui est dans une eau", ""),
+    ],
+)
+def test_the_corpus_shows_which_marks_are_letters(sentence, marks):
+    learned = hf_bpeatt.learn_tokenizer(
+        Dataset.from_dict({"source": [sentence] * 9, "target": ["yes"] * 9}), method="bpe"
+    )
+    assert learned.scheme.word_marks == marks
+    assert (len(learned.tokenize(sentence)) == len(sentence.split())) == bool(marks)
+
+
+def test_no_usual_language_has_marks_for_letters(real_data):
+    for path in (real_data / "ntrex").iterdir():
+        assert not learn_word_marks(read_lines(path)), path.name

@@ -137,3 +137,19 @@ def test_the_probes_tell_a_copier_from_a_system_that_loses_things(demo):
     loser = probe(lambda texts: [re.sub("[^a-z ]", "", text) for text in texts], lines, lines)
     assert {rate for kind, rate in loser.items() if "chrF" not in kind} == {0}
     assert copied_share(["Ann met Bo in Ur"], ["Ann traf Bo in Ur"], ["Ann traf Bob"], {"in", "Ur"}) == 0.5
+
+
+def test_a_misspelled_small_number_is_mended(masker):
+    assert filled("She paints 17,5 houses at 15", masker("Sie malt 17 Häuser um 15")) == "She paints 17 houses at 15"
+    assert filled("She paints at 15", masker("Sie malt um 3 pm")) == "She paints at 15"
+
+
+def test_tabs_and_the_gaps_between_tags_stay(translator):
+    line = "<p>Die Frau malt das Haus.</p><p>Die Frau malt das Haus.</p>\t12"
+    assert translator.translate([line]) == [line.replace("Die Frau malt das Haus.", "The woman paints the house.")]
+
+
+def test_terms_are_not_cut_or_mistaken(default_model):
+    terms = {"Yahoo! Mail": None, "DIE": "XYZ", "npm": None, "Node.js": "Knoten"}
+    (output,) = Translator.load(default_model, glossary=terms).translate(["npm malt die Yahoo! Mail mit Node.js"])
+    assert all(term in output for term in ("npm", "Yahoo! Mail", "Knoten")) and "XYZ" not in output

@@ -70,6 +70,8 @@ def test_a_paragraph_is_translated_sentence_by_sentence(translator, lines):
         ("en", "a dog runs . | a cat sits . | dr . who is here ."),
         ("en", '"Why?" he asked. | J. K. Rowling met the U.S. President. | No. 5 is approx. five.'),
         ("en", "<b>Hi.</b> | See https://a.org/x?Y=1.B. | Yahoo! is big."),
+        ("en", "He got vitamin C. | The iPhone is new. | iPads are old. | See No. 5 of Acme Inc. Europe."),
+        ("en", "<p>One.</p>|<p>Two.</p>"),
         ("de", "Am 3. Oktober kam Dr. Ott um 12 Uhr. | Es war 2014. | Dann z.B. Regen bzw. Schnee."),
         ("de", "Sie sucht die Berguhr. | Da ist sie."),
         ("ja", "雨だ。|寒い。|「行こう。」と言った。"),

@@ -27,6 +27,7 @@ from ...learning.tokenizers import build_tokenizer
 from ...modeling.configuration_bpeatt import BpeattConfig
 from ...modeling.modeling_bpeatt import BpeattForConditionalGeneration
 from ...progress import log
+from ...segmentation.segmenters import NeuralSegmenter
 from ...segmentation.tokenization_bpeatt import BpeattTokenizer
 from ...segmentation.vocabulary import EOS, FIRST_BYTE, PAD
 from ...storage import read_json
@@ -42,6 +43,12 @@ _DICTIONARY_PAIRS = 50_000
 class NativeBuilder(Builder):
     def start(self, plan: Plan, tokenizer: BpeattTokenizer) -> Start:
         settings = asdict(tokenizer.scheme) | {"method": tokenizer.method or nearest_method(tokenizer.scheme)}
+        for segmenter in tokenizer.splitter.segmenters.values():
+            if isinstance(segmenter, NeuralSegmenter):  # If it is trained anew, it keeps its size.
+                network = segmenter.network.settings
+                settings |= {
+                    f"segmenter_{size}": getattr(network, size) for size in ("layers", "width", "ffn_dim", "heads")
+                }
         start = Start(settings, frozenset(tokenizer.splitter.segmenters))
         if not (name := plan.inputs.init_from):
             return start
@@ -55,6 +62,7 @@ class NativeBuilder(Builder):
         found = {
             "preset": recipe.get("preset") or nearest_preset(shape),
             "bleu_tokenizer": recipe.get("bleu_tokenizer") if config.target_language == plan.inputs.tgt else None,
+            "phrases": config.num_phrases or None,
             "beam": search.num_beams,
             "length_penalty": search.length_penalty,
         }

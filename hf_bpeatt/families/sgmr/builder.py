@@ -25,7 +25,7 @@ from .model import SgmrConfig, SgmrForConditionalGeneration
 from .tokenizer import SgmrTokenizer
 
 _CO_TEACHING = 1 / 3  # of the budget
-_OF_WORDS = {"pretokenized", "lowercase", "dictionary_breaks", "num_merges"}
+_OF_WORDS = {"pretokenized", "lowercase", "dictionary_breaks", "word_marks", "num_merges"}
 _OWN_VOCABULARIES = "sgmr learns its own two vocabularies, so it cannot start from a tokenizer, model or codes"
 
 

@@ -33,7 +33,10 @@ class SgmrTokenizer(BpeattTokenizer):
         if unigram_vocab_file is None or unigram_segmenters_file is None:
             raise ValueError(f"{self.name_or_path} lacks unigram_vocabulary.json or unigram_segmenters.safetensors")
         self.stream = 0
-        words = {name: getattr(self.scheme, name) for name in ("pretokenized", "lowercase", "dictionary_breaks")}
+        words = {
+            name: getattr(self.scheme, name)
+            for name in ("pretokenized", "lowercase", "dictionary_breaks", "word_marks")
+        }
         self.unigram = BpeattTokenizer(
             unigram_vocab_file, unigram_segmenters_file, source_segmenter="spm", target_segmenter="spm", **words
         )

@@ -1,0 +1,103 @@
+"""One column of a table. Its cells are replaced, and the header and all other cells stay."""
+
+import csv
+import io
+import json
+from collections.abc import Sequence
+from itertools import islice
+
+from ..data.archives import LARGEST_SHEET, check_expansion
+from ..data.delimited import cells_of, read_rows, uses_quoting
+from ..data.headers import HEADER_WITHIN
+from ..files import read_lines, read_text
+from .segments import LARGEST_DOCUMENT, Job, written
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def translate_csv(job: Job) -> bytes:
+    return _translate_delimited(job, ",;\t|")
+
+
+def translate_tsv(job: Job) -> bytes:
+    return _translate_delimited(job, "\t")
+
+
+def _translate_delimited(job: Job, delimiters: str) -> bytes:
+    ending = "\r\n" if "\r\n" in read_text(job.path, job.encoding, LARGEST_DOCUMENT) else "\n"
+    head = list(islice(read_lines(job.path, job.encoding), HEADER_WITHIN))
+    tables = {delimiter: [cells_of(line, delimiter) for line in head] for delimiter in delimiters}
+    delimiter = max(tables, key=lambda each: (_place(tables[each], job) is not None, sum(map(len, tables[each]))))
+    rows = [row for _, row in read_rows(job.path, job.encoding, delimiter)]
+    first, column = _found(_place(rows, job), rows, job)
+    filled = [row for row in rows[first:] if column < len(row)]
+    for row, text in zip(filled, _translated([row[column] for row in filled], job), strict=True):
+        # A spreadsheet would run such a cell as a formula.
+        row[column] = "'" * (text != row[column] and text.lstrip().startswith(_FORMULA_STARTS)) + text
+    output = io.StringIO()
+    if uses_quoting(job.path, job.encoding, delimiter):
+        csv.writer(output, delimiter=delimiter, lineterminator=ending).writerows(rows)
+    else:
+        output.writelines(delimiter.join(cell.replace(delimiter, " ") for cell in row) + ending for row in rows)
+    return output.getvalue().encode("utf-8-sig" if job.path.read_bytes()[:3] == b"\xef\xbb\xbf" else "utf-8")
+
+
+def translate_xlsx(job: Job) -> bytes:
+    import openpyxl
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+
+    check_expansion(job.path, LARGEST_SHEET)
+    book = openpyxl.load_workbook(io.BytesIO(job.path.read_bytes()))
+    heads = {
+        sheet: [[str(value or "") for value in row] for row in islice(sheet.values, HEADER_WITHIN)]
+        for sheet in book.worksheets
+    }
+    places = {sheet: place for sheet, head in heads.items() if (place := _place(head, job))}
+    _found(next(iter(places.values()), None), next(iter(heads.values())), job)
+    cells = [
+        cell
+        for sheet, (first, column) in places.items()
+        for (cell,) in sheet.iter_rows(min_row=first + 1, min_col=column + 1, max_col=column + 1)
+        if cell.data_type == "s"
+    ]
+    for cell, text in zip(cells, _translated([str(cell.value) for cell in cells], job), strict=True):
+        cell.value, cell.data_type = ILLEGAL_CHARACTERS_RE.sub("", text), "s"  # Text, even if it begins with =.
+    book.save(output := io.BytesIO())
+    return output.getvalue()
+
+
+def translate_jsonl(job: Job) -> bytes:
+    records = []
+    for number, line in enumerate(read_text(job.path, job.encoding, LARGEST_DOCUMENT).split("\n"), start=1):
+        try:
+            records += [dict(json.loads(line).items())] if line.strip() else []
+        except (ValueError, AttributeError):
+            raise ValueError(f"{job.path}, line {number}: expected one JSON object on each line") from None
+    key, having = job.column or "", [record for record in records if job.column in record]
+    _found((0, 0) if having else None, [list(record) for record in records[:1]], job)
+    having = [record for record in having if isinstance(record[key], str)]
+    for record, text in zip(having, _translated([record[key] for record in having], job), strict=True):
+        record[key] = text
+    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records).encode()
+
+
+def _place(rows: Sequence[Sequence[str]], job: Job) -> tuple[int, int] | None:
+    """The first row of data, and the column. A number is for a table with no header."""
+    name = (job.column or "").strip().lower()
+    for number, row in enumerate(rows[:HEADER_WITHIN], start=1):
+        if name in (names := [cell.strip().lower() for cell in row]) and not name.isdecimal():
+            return number, names.index(name)
+    return (0, int(name) - 1) if name.isdecimal() and 0 < int(name) <= max(map(len, rows), default=0) else None
+
+
+def _found(place: tuple[int, int] | None, rows: Sequence[Sequence[str]], job: Job) -> tuple[int, int]:
+    if place is None:
+        names = ", ".join(repr(cell[:30]) for cell in next(filter(any, rows), [])[:15])
+        raise ValueError(f"{job.path} has no column {job.column!r}; its first row has {names or 'nothing'}")
+    return place
+
+
+def _translated(cells: list[str], job: Job) -> list[str]:
+    """A cell keeps its line breaks."""
+    lines = iter(job.translate([[line] for cell in cells for line in cell.split("\n")]))
+    return ["\n".join(written(next(lines)) for _ in cell.split("\n")) for cell in cells]
