@@ -102,11 +102,9 @@ def named_layout(head: Sequence[Sequence[str]], reading: Reading) -> Layout | No
         if (columns := find_columns(row, reading)) is None:
             continue
         below = head[number + 1] if number + 1 < len(head) else []
-        if (
-            sum(any(cells[column : column + 1] == row[column : column + 1] for column in columns[:1]) for cells in head)
-            > 2
-        ):
-            return None  # Every row has these cells, so they are language tags.
+        same = sum(row[columns[0]] in cells[columns[0] : columns[0] + 1] for cells in head)
+        if same > 2 or _SCORE.fullmatch(row[0]):
+            return None  # These are the language tags that every row of a mined corpus has.
         skipped, cells = number + 1, [below[column] for column in columns if column is not None and column < len(below)]
         if len(cells) == 2 and (find_columns(below, reading) or all(map(names_a_side, cells))):
             skipped += 1

@@ -59,7 +59,7 @@ class Builder(ABC):
     def prepare(self, model: PreTrainedModel, examples: Examples, args: BpeattTrainingArguments) -> None:
         """Give the model what it takes from the training set before the first step."""
 
-    def loss_options(self, model: PreTrainedModel, args: BpeattTrainingArguments | None) -> Mapping[str, object]:
+    def loss_options(self, args: BpeattTrainingArguments | None) -> Mapping[str, object]:
         """Keywords with which the model returns its loss quickly: for training, or without `args` unsmoothed."""
         return {}
 

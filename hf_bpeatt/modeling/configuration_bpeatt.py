@@ -46,7 +46,9 @@ class BpeattConfig(PreTrainedConfig):
     # Positions are computed, so this limits nothing. Stock scripts read it.
     max_position_embeddings: int = 1024
 
-    fusion_layers: Annotated[int, "layers of Dynamic Self-Attention; by default 1 if there are candidates"] = 1
+    fusion_layers: Annotated[
+        int, "layers of Dynamic Self-Attention; by default 1 with candidates, slots or near words"
+    ] = 1
     open_token_id: int | None = 3
     separator_token_id: int | None = 4
     close_token_id: int | None = 5

@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, ClassVar
@@ -228,7 +227,6 @@ class BpeattForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
         smoothing: float = 0.0,
         loss_only: bool = False,
         consistency: float = 0.0,
-        padded_loss: Callable[[Tensor, Tensor, Tensor, Tensor], Tensor] | None = None,
         generating: bool = False,
         with_slots: bool = False,
         num_items_in_batch: Tensor | int | None = None,
@@ -243,7 +241,6 @@ class BpeattForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
             loss_only: Skip padding and never build the logits, which is much faster.
             consistency: With `loss_only`, the weight of the disagreement between the batch's two halves, which must
                 have the same labels.
-            padded_loss: With `loss_only`, what runs the layers. The trainer passes a CUDA graph of them.
             generating: Take markers and line breaks out of the logits. `generate` sets it.
             with_slots: While generating, leave the copy slots in.
 
@@ -256,16 +253,7 @@ class BpeattForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
             tokens = (labels != IGNORED).sum() if num_items_in_batch is None else num_items_in_batch
             # An adapter on the output layer has to be called, so it cannot take the short cut.
             if loss_only and input_ids is not None and encoder_outputs is None and type(self.lm_head) is nn.Linear:
-                rows, kept, _ = self.model.encoder.embed(input_ids, attention_mask, need_weights=False)
-                sources = Packing.of_lengths(kept.sum(1))
-                if padded_loss is not None and sources.mask is not None:
-                    total = padded_loss(sources.to_grid(rows), sources.mask, decoder_input_ids, labels)
-                else:
-                    # Nothing after a sentence's last label can affect the loss.
-                    targets = Packing.of((labels != IGNORED).flip(1).cumsum(1).flip(1) > 0)
-                    total = self.loss_of_embedded(
-                        rows, sources, decoder_input_ids, labels, targets, smoothing, consistency
-                    )
+                total = self._summed_loss(input_ids, attention_mask, decoder_input_ids, labels, smoothing, consistency)
                 return BpeattLMOutput(loss=total / tokens)
         if consistency:
             raise ValueError("consistency needs labels and loss_only=True, and no adapter on lm_head")
@@ -297,18 +285,19 @@ class BpeattForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
             outputs["loss"] = total / tokens
         return BpeattLMOutput(logits=logits, **outputs)
 
-    def loss_of_embedded(
+    def _summed_loss(
         self,
-        embedded: Tensor,
-        source_packing: Packing,
+        input_ids: Tensor,
+        attention_mask: Tensor | None,
         decoder_input_ids: Tensor,
         labels: Tensor,
-        packing: Packing,
         smoothing: float,
-        consistency: float = 0.0,
+        consistency: float,
     ) -> Tensor:
-        """The loss summed over the labels that `packing` holds, from the source rows that the encoder embedded."""
-        memory = self.model.encoder.transform(embedded, source_packing, Wanted())
+        # Nothing after a sentence's last label can affect the loss. Packing waits for a GPU, so it comes first.
+        packing = Packing.of((labels != IGNORED).flip(1).cumsum(1).flip(1) > 0)
+        embedded, kept, _ = self.model.encoder.embed(input_ids, attention_mask, need_weights=False)
+        memory = self.model.encoder.transform(embedded, Packing.of_lengths(kept.sum(1)), Wanted())
         states = self.model.decoder(decoder_input_ids, packing, memory, None, None, Wanted())
         rows, targets = states.rows, packing.real(packing.to_rows(labels))
         if consistency:

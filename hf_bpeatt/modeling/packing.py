@@ -17,8 +17,8 @@ class Packing:
 
     batch: int
     length: int
-    mask: Tensor | None = None  # The cells that hold a token; None if all do.
-    cells: Tensor | None = None  # The flat cell of each real row; None if every cell has a row.
+    mask: Tensor | None = None  # The cells that hold a row; None if all do.
+    cells: Tensor | None = None  # The flat cell of each real row.
     filler: int = 0
     positions: Tensor | None = None  # Each cell's position in its sentence; None if that is its column.
 

@@ -84,7 +84,6 @@ class BpeattTrainer(Seq2SeqTrainer):
         self.validator = Validator(self.model, self.processing_class, args.batch_tokens, bleu_tokenizer, *shares)
         self._users_collator = kwargs.get("data_collator")
         self._examples: dict[int, tuple[Dataset, Examples]] = {}
-        self._loss_options: Mapping[str, object] | None = None
         self._noise = EpochNoise()
         for noisy in (PrinterCallback, ProgressCallback):
             self.remove_callback(noisy)
@@ -125,8 +124,8 @@ class BpeattTrainer(Seq2SeqTrainer):
         if self.compute_loss_func is not None:  # It is given the logits, and the model no labels.
             shifted = self.model.prepare_decoder_input_ids_from_labels(inputs["labels"])
             return super().compute_loss(model, {"decoder_input_ids": shifted, **inputs}, return_outputs, **kwargs)
-        self._loss_options = self._loss_options or self.builder.loss_options(self.model, self.args)
-        options = {**self._loss_options, "loss_only": False} if return_outputs else self._loss_options
+        options = self.builder.loss_options(self.args)
+        options = {**options, "loss_only": False} if return_outputs else options
         return super().compute_loss(model, {**inputs, **options}, return_outputs, **kwargs)
 
     def floating_point_ops(self, inputs: Mapping[str, Tensor]) -> int:
@@ -183,14 +182,13 @@ class BpeattTrainer(Seq2SeqTrainer):
             self._load_from_checkpoint(checkpoint)
             self.state = TrainerState.load_from_json(str(Path(checkpoint, "trainer_state.json")))
             return None
-        self._loss_options = None  # CUDA graphs belong to the weights that they were recorded with.
         # The stock rotation could delete the only complete checkpoint, or one that is to be averaged.
         limit, self.args.save_total_limit = self.args.save_total_limit, None
         try:
             with self.budget.catching_signals():
                 output = super().train(checkpoint, **kwargs)
         finally:
-            self.args.save_total_limit, self._loss_options = limit, None
+            self.args.save_total_limit = limit
         if self.budget.interrupted:
             raise KeyboardInterrupt(f"saved step {self.state.global_step}; the same command resumes from there")
         return output

@@ -49,7 +49,7 @@ class Validator:
         return [shares[row % self.processes][row // self.processes] for row in range(len(sources))]
 
     def _loss(self, examples: Examples) -> float:
-        options, total = family_of(self.model.config).builder().loss_options(self.model, None), 0.0
+        options, total = family_of(self.model.config).builder().loss_options(None), 0.0
         with as_deployed(self.model):
             for batch in TokenBatches.of(examples, self.batch_tokens, self.rank, self.processes):
                 inputs = {name: part.to(self.model.device) for name, part in examples[batch].items()}

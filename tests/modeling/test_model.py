@@ -5,7 +5,6 @@ from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, MarianCon
 from transformers.modeling_outputs import BaseModelOutput
 from transformers.models.gptj.modeling_gptj import apply_rotary_pos_emb, create_sinusoidal_positions
 
-from hf_bpeatt.families.native.graphs import PaddedBatch, PaddedLoss
 from hf_bpeatt.modeling.layers import dropout
 from hf_bpeatt.modeling.loss import projected_cross_entropy
 from hf_bpeatt.modeling.positions import rotate
@@ -229,15 +228,3 @@ def test_a_static_cache_and_an_assistant_change_nothing(batch, tokenizer, kind):
         assert torch.equal(static, model.generate(ids, num_beams=beams, **options))
     assisted = model.generate(ids[:1], assistant_model=random_model(len(tokenizer), seed=1).float(), **options)
     assert torch.equal(assisted, model.generate(ids[:1], **options))
-
-
-def test_the_padded_loss_of_a_cuda_graph_equals_the_packed_one(batch, tokenizer):
-    model = random_model(len(tokenizer), rotary_positions=True).train()
-
-    def padded_loss(*parts):
-        whole = PaddedBatch(*parts).empty(12, 64)
-        whole.fill(PaddedBatch(*parts))
-        return PaddedLoss(model, 0.1)(*whole)
-
-    losses = [model(**batch, loss_only=True, smoothing=0.1, padded_loss=way).loss for way in (None, padded_loss)]
-    torch.testing.assert_close(*((loss, gradients(model, loss)) for loss in losses))

@@ -35,7 +35,6 @@ from ...text.lexicon import Lexicon, lexicon_of
 from ..builder import Builder
 from ..loading import ADVICE, check_pair, find_file, load_model, load_tokenizer
 from .family import SHORTLIST_FILE
-from .graphs import RecordedLoss, can_record
 
 _DICTIONARY_PAIRS = 50_000
 
@@ -118,12 +117,10 @@ class NativeBuilder(Builder):
             log.info("Found %s phrases", f"{len(pairs):,}")
             model.get_encoder().add_phrases(torch.from_numpy(pairs))
 
-    def loss_options(self, model: PreTrainedModel, args: BpeattTrainingArguments | None) -> Mapping[str, object]:
+    def loss_options(self, args: BpeattTrainingArguments | None) -> Mapping[str, object]:
         if args is None:
             return {"loss_only": True}
-        smoothing = args.label_smoothing_factor
-        recorded = {"padded_loss": RecordedLoss(model, smoothing)} if can_record(model, args) else {}
-        return {"loss_only": True, "smoothing": smoothing, "consistency": args.consistency, **recorded}
+        return {"loss_only": True, "smoothing": args.label_smoothing_factor, "consistency": args.consistency}
 
     def save_extras(self, examples: Examples, folder: Path) -> None:
         sources, targets = examples.sample(MOST_PAIRS, "source"), examples.sample(MOST_PAIRS, "target")
