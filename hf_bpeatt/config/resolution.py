@@ -70,6 +70,8 @@ def _adjusted(implied: dict, inputs: Inputs, given: Settings, start: Start | Non
         void.append("phrases")
     if "dropout" in given:
         void.append("dropout_warmup")  # A user's own rate holds from the start.
+    if given.get("eval_strategy") == "no":
+        void += ["patience", "average_checkpoints"]
     if inputs.target_segmentation:
         void += ["copy_slots", "near_words", *VARIATIONS]  # The labels are fixed, so no pair can be changed.
     adjusted = {name: value for name, value in implied.items() if name not in void}

@@ -82,8 +82,8 @@ def _read_delimited(path: Path, reading: Reading) -> Iterator[Pair]:
     if layout is None:
         if not is_csv and delimiter not in filled[0]:
             raise ValueError(
-                f"{path}, line {head.index(filled[0]) + 1}: no tab in this line; remove a title row, or add a header "
-                "row under it"
+                f"{path}, line {head.index(filled[0]) + 1}: no tab in this line; remove a title row or add a header "
+                "row under it, or name the file .csv if commas or semicolons part its columns"
             )
         layout = unnamed_layout(tables[delimiter], path, reading, needs_header=is_csv and not has_bars)
     cells = len(tables[delimiter][layout.skipped - 1]) if layout.skipped else layout.width

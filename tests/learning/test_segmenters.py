@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import sentencepiece
 import torch
-from helpers import TOY_SEGMENTER, flags, read_lines, record_of, toy, train_arguments, write_lines
+from helpers import flags, read_lines, record_of, toy, train_arguments, write_lines
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.utils.data import DataLoader
@@ -177,7 +177,7 @@ def test_wdpe_and_sdpe_find_more_morphemes_than_bpe(bpeatt, real_data, tmp_path)
 @pytest.mark.slow
 @pytest.mark.parametrize(("src", "tgt", "bleu_tokenizer"), [("ja", "en", "tok:13a"), ("en", "ja", "tok:ja-mecab")])
 def test_japanese_trains_as_it_is(bpeatt, real_data, tmp_path, src, tgt, bleu_tokenizer):
-    options = flags(toy(vocab_size=500, beam=1, eval_strategy="no") | TOY_SEGMENTER)
+    options = flags(toy(vocab_size=500, beam=1, eval_strategy="no"))
     bpeatt("train", "--data", real_data / "alt", "--src", src, "--tgt", tgt, "--output-dir", tmp_path, *options)
     assert bleu_tokenizer in record_of(tmp_path)["scores"]["test"]["bleu_signature"]
     assert record_of(tmp_path)["data"]["dropped"]["empty"] == 5

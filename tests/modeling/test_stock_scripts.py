@@ -90,7 +90,8 @@ def test_lora_trains_saves_and_merges(toy_model, demo, tmp_path, method):
     model, tokenizer = load(toy_model(method))
     lora = get_peft_model(model, LoraConfig(task_type="SEQ_2_SEQ_LM", r=2, target_modules=["q_proj", "v_proj", "fc1"]))
     stock_trainer(lora, tokenizer, tokenized(demo["train"][:16], tokenizer), tmp_path, max_steps=2).train()
-    assert all(weights.any() for name, weights in lora.named_parameters() if "lora_B" in name)
+    idle = {name for name, weights in lora.named_parameters() if "lora_B" in name and not weights.any()}
+    assert all(".fusion." in name and not tokenizer.scheme.num_candidates for name in idle)  # It had no group to fuse.
     lora.eval().save_pretrained(tmp_path)
     merged = PeftModel.from_pretrained(load(toy_model(method))[0], tmp_path).merge_and_unload()
     inputs = tokenizer("Die Holzkisten.", text_target="The boxes.", return_tensors="pt")

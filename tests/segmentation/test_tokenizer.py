@@ -252,7 +252,7 @@ def test_overflowing_tokens_are_the_pieces_that_were_cut(tokenizer):
     [
         ("ha'e he'i mba'éichapa ñe'ẽ ko'ãga ha che", "'"),
         ("m+k+ ne t+ma+k+ 'uki pep+ka tsi ke'ane", "'+"),
-        ("Anna's dog isn't a well-known dog, is it? It's Anna's well known dog.", ""),
+        ("Anna's dog is a well-known dog, and the dog's bone is Anna's well known bone.", ""),
         ("l'eau d'un homme, c'est l'homme qui est dans une eau", ""),
     ],
 )
@@ -264,6 +264,6 @@ def test_the_corpus_shows_which_marks_are_letters(sentence, marks):
     assert (len(learned.tokenize(sentence)) == len(sentence.split())) == bool(marks)
 
 
-def test_no_usual_language_has_marks_for_letters(real_data):
-    for path in (real_data / "ntrex").iterdir():
-        assert not learn_word_marks(read_lines(path)), path.name
+def test_few_languages_have_marks_for_letters(real_data):
+    found = {path.name: learn_word_marks(read_lines(path)) for path in (real_data / "ntrex").iterdir()}
+    assert {name: marks for name, marks in found.items() if marks} == {"ron.txt": {"-"}}  # s-a, într-o

@@ -176,11 +176,12 @@ def test_a_new_run_does_not_mix_with_an_old_ones_checkpoints(make_trainer):
 def test_evaluate_takes_the_keywords_of_generate_and_several_sets(make_trainer, demo):
     sets = {"short": demo["validation"].take(2), "long": demo["test"].take(3)}
     trainer = make_trainer(keywords={"eval_dataset": sets}, eval_strategy="steps", eval_steps=6)
+    letter = trainer.processing_class.convert_tokens_to_ids("a")
     metrics = trainer.evaluate(max_length=4, num_beams=2, no_repeat_ngram_size=2)
     assert metrics["eval_loss"] == pytest.approx((metrics["eval_short_loss"] + metrics["eval_long_loss"]) / 2)
     assert trainer.evaluate("long")["eval_loss"] == metrics["eval_long_loss"]
-    lengths = [len("".join(trainer.predict(sets["long"], max_length=most).predictions)) for most in (3, 30)]
-    assert lengths[0] < lengths[1] / 3
+    searches = [{"max_length": most, "sequence_bias": [[[letter], 99.0]]} for most in (3, 5)]
+    assert [trainer.predict(sets["long"], **search).predictions[0] for search in searches] == ["a", "aaa"]
     make_trainer(keywords={"eval_dataset": sets}, eval_strategy="epoch", metric_for_best_model="eval_long_chrf").train()
 
 

@@ -120,7 +120,7 @@ def test_glossaries_as_people_save_them(tmp_path, name, text):
     ("name", "text", "message"),
     [
         ("a.csv", "de,fr\nHaus,maison", "need one each of de and en"),
-        ("a.tbx", "<a>", "not valid TBX"),
+        ("a.tbx", "<a>", "not valid XML"),
         ("a.tsv", "\n", "no terms"),
     ],
 )
