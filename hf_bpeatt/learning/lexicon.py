@@ -32,7 +32,7 @@ def learn_lexicon(material: Material, scheme: Scheme, earlier: dict[str, Any]) -
     marks: dict[str, Counter[str]] = {}
     for source, target in pairs:
         literals = list(find_literals(source))
-        names += [name[0] in target for name in lexicon.unknown_capitalised(source, literals)]
+        names += [(name[0], name[0] in target) for name in lexicon.unknown_capitalised(source, literals)]
         if not (own := [source[start:end] for start, end, kind, _ in literals if kind == "number"]):
             continue
         theirs = {digits_of(target[start:end]): target[start:end] for start, end, *_ in find_literals(target)}
@@ -41,13 +41,15 @@ def learn_lexicon(material: Material, scheme: Scheme, earlier: dict[str, Any]) -
             ours, others = marks_of(number), marks_of(theirs.get(digits_of(number), ""))
             for mark, other in zip(ours, others, strict=True) if len(ours) == len(others) else ():
                 marks.setdefault(mark, Counter())[other[-1]] += 1
+    foreign = [is_copied for name, is_copied in names if lexicon.has_foreign_letter(name)]
     return {
         "words": words,
         "abbreviations": sorted({*earlier.get("abbreviations", ()), *_abbreviations(sample["source"])}),
         "capitalised_pairs": sorted(
             {*earlier.get("capitalised_pairs", ()), *_capitalised_pairs(sample["source"], lexicon)}
         ),
-        "name_copy_rate": _rate(names, earlier.get("name_copy_rate", 0.0)),
+        "name_copy_rate": _rate([is_copied for _, is_copied in names], earlier.get("name_copy_rate", 0.0)),
+        "foreign_copy_rate": _rate(foreign, earlier.get("foreign_copy_rate", 0.0)),
         # Some languages have digits of their own.
         "copies_numbers": _rate(numbers, earlier.get("copies_numbers", True)) > 0.3,
         "number_marks": {mark: seen.most_common(1)[0][0] for mark, seen in sorted(marks.items()) if seen.total() > 2}

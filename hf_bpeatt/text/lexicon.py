@@ -16,9 +16,9 @@ _LOWER_CASE_WEIGHT = 3
 _MOST_RARE_COUNT = 30
 _ORDINARY_ODDS, _NAME_ODDS = 3, -2  # Between these, an unknown word keeps the case that it came with.
 _SHORTEST_NEAR_WORD, _LONGEST_NEAR_WORD = 4, 30
-# The share of its rarest capitalised words that a corpus must copy, for all such words, or those with a foreign
-# letter, to be taken for names. German copies few, since its nouns have capitals. Into Japanese none are copied.
-_ALL_ARE_NAMES, _FOREIGN_ARE_NAMES = 0.5, 0.15
+# The share of its rarest capitalised words, or of those with a foreign letter, that a corpus must copy for them to be
+# taken for names. German copies few of the first, since its nouns have capitals. Japanese copies few of either.
+_ALL_ARE_NAMES, _FOREIGN_ARE_NAMES = 0.5, 0.4
 _MARK = regex.compile(r"(?<=[0-9])[^0-9](?=[0-9])")
 _QUANTITY = regex.compile(
     r"[1-9][0-9]{0,2}(?P<group>[^-–:/0-9])[0-9]{3}(?:(?P=group)[0-9]{3})*(?:(?!(?P=group))[.,][0-9]+)?|[0-9]+[.,][0-9]+"
@@ -40,10 +40,12 @@ class Lexicon:
         copies_numbers: bool,
         number_marks: dict[str, str],
         capitalised_pairs: Sequence[str] = (),
+        foreign_copy_rate: float = 0.0,
     ) -> None:
         self.pairs = {tuple(pair.lower().split()): pair.split() for pair in capitalised_pairs}  # Such as "New York".
         self.words, self.abbreviations = words, frozenset(abbreviations)
         self.name_copy_rate, self.copies_numbers, self.number_marks = name_copy_rate, copies_numbers, number_marks
+        self.foreign_copy_rate = foreign_copy_rate
 
     @cached_property
     def usual_forms(self) -> dict[str, str]:
@@ -66,6 +68,9 @@ class Lexicon:
         """The language's own, which leaves out those of a few foreign names."""
         counts = Counter("".join(self.usual_forms))
         return frozenset(letter for letter, count in counts.items() if count * 1000 > len(self.usual_forms))
+
+    def has_foreign_letter(self, word: str) -> bool:
+        return not self.letters.issuperset(word.lower())
 
     def looks_ordinary(self, word: str) -> bool:
         """Whether an unknown word is spelled more like the rare lower-case words than like the rare names."""
@@ -99,12 +104,13 @@ class Lexicon:
 
     def find_names(self, text: str, literals: list[Span]) -> list[Span]:
         """The unknown names, if the corpus copies its names."""
-        if self.name_copy_rate < _FOREIGN_ARE_NAMES:
+        are_all_names = self.name_copy_rate >= _ALL_ARE_NAMES
+        if not are_all_names and self.foreign_copy_rate < _FOREIGN_ARE_NAMES:
             return []
         return [
             Span(*match.span(), "name")
             for match in self.unknown_capitalised(text, literals)
-            if self.name_copy_rate >= _ALL_ARE_NAMES or not self.letters.issuperset(match[0].lower())
+            if are_all_names or self.has_foreign_letter(match[0])
         ]
 
     def near_word(self, word: str) -> str | None:

@@ -45,3 +45,10 @@ def test_the_corpus_decides_whether_names_are_copied_and_how_numbers_are_written
     assert (lexicon.name_copy_rate, lexicon.localized("22,000.25")) == (rate, "22 000,25")
     assert lexicon.abbreviations == {"dir"}
     assert not lexicon.words.keys() & names
+
+
+@pytest.mark.parametrize(("corpus", "src", "tgt", "names"), [("alt", "en", "ja", 0), ("news", "de", "en", 1)])
+def test_foreign_names_follow_a_real_corpus(real_data, corpus, src, tgt, names):
+    pairs = hf_bpeatt.load_corpus(real_data / corpus, src, tgt)["train"]
+    lexicon = lexicon_of(hf_bpeatt.learn_tokenizer(pairs, vocab_size=4000).vocabulary)
+    assert len(lexicon.find_names("in Szczęśniak in Sordun", [])) == names

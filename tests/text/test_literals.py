@@ -65,10 +65,13 @@ def test_a_quantity_takes_the_targets_separators(number, expected):
     assert LEXICON.localized(number) == expected
 
 
-@pytest.mark.parametrize(("rate", "names"), [(0.8, ["Sordun", "Szczęśniak"]), (0.3, ["Szczęśniak"]), (0.0, [])])
-def test_names_are_copied_as_far_as_the_corpus_copies_them(rate, names):
-    text = "House to Sordun, Paris, Szczęśniak is Dog"
-    assert [text[start:end] for start, end, *_ in Lexicon(WORDS, [], rate, True, {}).find_names(text, [])] == names
+@pytest.mark.parametrize(
+    ("rate", "foreign_rate", "names"),
+    [(0.8, 0.8, ["Sordun", "Szczęśniak"]), (0.2, 0.5, ["Szczęśniak"]), (0.2, 0.03, [])],
+)
+def test_names_are_copied_as_far_as_the_corpus_copies_them(rate, foreign_rate, names):
+    text, lexicon = "House to Sordun, Paris, Szczęśniak is Dog", Lexicon(WORDS, [], rate, True, {}, (), foreign_rate)
+    assert [text[start:end] for start, end, *_ in lexicon.find_names(text, [])] == names
 
 
 def test_a_version_is_no_quantity():
