@@ -1,6 +1,7 @@
 """Line charts, bar charts and heat maps in one style."""
 
 import io
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,6 +23,7 @@ _STYLE: Any = {
     "axes.prop_cycle": cycler(linestyle=["-", "--"]) * cycler(color=matplotlib.color_sequences["tab10"]),
     "legend.frameon": False,
 }
+_LEGEND_WIDTH = 32  # characters; a system with many settings in its name would leave the axes no room
 
 
 @contextmanager
@@ -32,7 +34,8 @@ def _chart(x_label: str, y_label: str, has_legend: bool = True) -> Iterator[Any]
         axes.set(xlabel=x_label, ylabel=y_label)
         yield axes
         if has_legend:
-            figure.legend(loc="outside right upper")
+            handles, names = axes.get_legend_handles_labels()
+            figure.legend(handles, [textwrap.fill(name, _LEGEND_WIDTH) for name in names], loc="outside right upper")
 
 
 def line_chart(series: Mapping[str, tuple[Sequence, Sequence]], x_label: str, y_label: str) -> Figure:
