@@ -35,6 +35,7 @@ def main(parser: Parser, arguments: list[str]) -> None:
         options.int8,
         options.shortlist,
         options.glossary,
+        options.encoding,
         **tokenizer_changes(options),
     )
     if is_document:

@@ -17,7 +17,7 @@ _MOST_BYTES = 200 * 10**6
 _NOT_TO_BE_USED = ("deprecatedTerm", "supersededTerm")
 
 
-def read_glossary(path: Path, languages: Pair) -> list[Pair]:
+def read_glossary(path: Path, languages: Pair, encoding: str = "utf-8") -> list[Pair]:
     """A term to keep has an empty translation."""
     check_size(path, _MOST_BYTES)
     kind = suffix(path)
@@ -25,29 +25,29 @@ def read_glossary(path: Path, languages: Pair) -> list[Pair]:
         terms = list(_read_tbx(path, languages))
     elif kind in (".xlsx", ".ods"):
         terms = [term for rows in read_sheets(path) for term in _terms([rows], path, languages)]
-    elif kind == ".json" and (plain := _plain_object(path, languages)):
+    elif kind == ".json" and (plain := _plain_object(path, languages, encoding)):
         terms = plain
     elif kind in TABLE_SUFFIXES and kind not in (".csv", ".tsv"):
-        terms = list(read_table(path, Reading(languages, may_lack_targets=True)))
+        terms = list(read_table(path, Reading(languages, encoding, may_lack_targets=True)))
     else:
-        terms = list(_terms(_readings(path, is_csv=kind == ".csv"), path, languages))
+        terms = list(_terms(_readings(path, encoding, is_csv=kind == ".csv"), path, languages))
     if not any(term.strip() for term, _ in terms):
         raise ValueError(f"{path} has no terms for {' and '.join(languages)}")
     return terms
 
 
-def _plain_object(path: Path, languages: Pair) -> list[Pair]:
+def _plain_object(path: Path, languages: Pair, encoding: str) -> list[Pair]:
     """One JSON object from each term to its translation, as `Translator` takes a dict."""
     with suppress(ValueError, AttributeError):
-        terms = json.loads(read_text(path, "utf-8", _MOST_BYTES))
+        terms = json.loads(read_text(path, encoding, _MOST_BYTES))
         if not closest(languages[0], terms.keys()) and all(isinstance(value, str | None) for value in terms.values()):
             return [(term, translation or "") for term, translation in terms.items()]
     return []
 
 
-def _readings(path: Path, is_csv: bool) -> list[list[list[str]]]:
+def _readings(path: Path, encoding: str, is_csv: bool) -> list[list[list[str]]]:
     """The rows that each possible delimiter gives."""
-    lines, tables = [line for line in read_lines(path) if line.strip()], []
+    lines, tables = [line for line in read_lines(path, encoding) if line.strip()], []
     if not is_csv and lines and all("\t" not in line and ("," in line or ";" in line) for line in lines):
         raise ValueError(f"{path} has commas or semicolons but no tab; if those part its columns, name it .csv")
     for delimiter in "\t;|," if is_csv else "\t":

@@ -107,6 +107,7 @@ class Translator:
         int8: bool = False,
         shortlist: bool = False,
         glossary: Terms | None = None,
+        encoding: str = "utf-8",
         **tokenizer_settings: object,
     ) -> "Translator":
         """Open a saved model.
@@ -120,6 +121,7 @@ class Translator:
             int8: With CTranslate2, use 8-bit weights. It is faster, and can change words.
             shortlist: With CTranslate2, score only likely pieces. Likewise.
             glossary: A file of terms, or a dict from each term to its translation, or to None to keep it.
+            encoding: Of a glossary file that is not UTF-8.
             **tokenizer_settings: Changes to the segmentation, such as `num_candidates=0`.
 
         Returns:
@@ -130,6 +132,7 @@ class Translator:
         if engine == "torch" and (int8 or shortlist):
             raise ValueError("int8 and the shortlist need the ctranslate2 engine")
         model, tokenizer = load_model(name, device), load_tokenizer(name, **tokenizer_settings)
+        glossary = None if glossary is None else as_glossary(glossary, model.config, encoding)
         if engine == "torch":
             return cls(model, tokenizer, beam, length_penalty, glossary=glossary)
         bulk = family_of(model.config).ctranslate2_engine(model, int8, shortlist, any_device=device is None)
@@ -283,7 +286,7 @@ class Translator:
         return Translation(_LINE_BREAKS.sub(" ", text), sum(scores) / max(len(scores), 1))
 
 
-def as_glossary(terms: Terms, config: PreTrainedConfig) -> Glossary:
+def as_glossary(terms: Terms, config: PreTrainedConfig, encoding: str = "utf-8") -> Glossary:
     if isinstance(terms, Glossary):
         return terms
     if isinstance(terms, Mapping):
@@ -291,4 +294,4 @@ def as_glossary(terms: Terms, config: PreTrainedConfig) -> Glossary:
     from ..data.glossaries import read_glossary  # Its libraries take a while to import.
 
     languages = config.source_language or "source", config.target_language or "target"
-    return Glossary(read_glossary(Path(terms), languages))
+    return Glossary(read_glossary(Path(terms), languages, encoding))

@@ -89,6 +89,13 @@ def test_a_glossary_works_in_the_command_the_translator_and_the_pipeline(bpeatt,
     assert [result["translation_text"] for result in translate(lines)] == expected
 
 
+def test_the_encoding_serves_the_glossary_too(bpeatt, default_model, tmp_path):
+    (tmp_path / "terms.csv").write_text("de;en\nHaus;café\n", "cp1252")
+    options = ["--glossary", tmp_path / "terms.csv", "--encoding", "cp1252"]
+    source = write_lines(tmp_path / "in", ["Die Frau malt das Haus."])
+    assert "café" in bpeatt("translate", default_model, "-i", source, *options)
+
+
 def test_a_model_without_slots_refuses_a_glossary():
     with pytest.raises(ValueError, match="trained with copy_slots"):
         Translator.load(ROOT / "tests/fixtures/format-3/phrases", glossary={"Haus": "villa"})
