@@ -23,12 +23,6 @@ def dropout(rows: Tensor, rate: float, training: bool) -> Tensor:
     return rows * keep.to(rows.dtype).mul_(256 / (256 - dropped))
 
 
-def set_dropout(model: nn.Module, rate: float) -> None:
-    for module in model.modules():
-        if hasattr(module, "dropout_rate"):
-            setattr(module, "dropout_rate", rate)  # noqa: B010
-
-
 class _Layer(GradientCheckpointingLayer):
     """What encoder and decoder layers share: self-attention, the feed-forward block, and residuals."""
 
