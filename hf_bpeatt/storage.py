@@ -1,4 +1,4 @@
-"""Guards for the folders that hold models and checkpoints."""
+"""Finding and guarding the files of models and checkpoints."""
 
 import json
 import zipfile
@@ -8,7 +8,9 @@ from pathlib import Path
 
 import filelock
 from safetensors import SafetensorError, safe_open
+from transformers.utils import cached_file
 
+FETCH_AGAIN = "copy or download it again"
 _LOCK = ".bpeatt.lock"
 
 
@@ -32,6 +34,17 @@ def locked(folder: str | Path) -> Iterator[None]:
             lock_file.unlink(missing_ok=True)
             for parent in created:
                 parent.rmdir()
+
+
+def find_file(name: str | Path, file: str, revision: str | None = None) -> Path | None:
+    """A file of a folder or of a Hub repository, if it has one."""
+    path = cached_file(str(name), file, revision=revision, _raise_exceptions_for_missing_entries=False)
+    return None if path is None else Path(path)
+
+
+def find_weights(name: str | Path, revision: str | None = None) -> Path | None:
+    """A model's safetensors, or the index of their shards."""
+    return find_file(name, "model.safetensors", revision) or find_file(name, "model.safetensors.index.json", revision)
 
 
 def read_json(path: Path, advice: str) -> dict:

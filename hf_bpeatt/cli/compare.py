@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..comparison.report import REPORT, protect_report, write_report
 from ..comparison.results import Trained, collect_results
-from ..comparison.systems import parse_systems, train_systems
+from ..comparison.systems import parse_systems, train_systems, untouched
 from ..comparison.tables import as_markdown
 from ..config.settings import SECTIONS
 from ..runs.planning import Job
@@ -16,7 +16,7 @@ from .training_options import add_data_options, add_settings, inputs_of, parse
 
 
 def main(parser: Parser, arguments: list[str]) -> None:
-    add_data_options(parser)
+    add_data_options(parser).add_argument("--init-from", metavar="MODEL", help="fine-tune it; it gets a row too")
     parser.add_argument(
         "--methods", metavar="M,M,...", help="the first is the baseline; M:NAME=VALUE changes a setting"
     )
@@ -47,6 +47,8 @@ def main(parser: Parser, arguments: list[str]) -> None:
         parse_systems(names, inputs, given, sweep is not None),
         range(first_seed, first_seed + options.seeds),
     )
+    if inputs.init_from:
+        systems.append(untouched(systems[0], first_seed))
     with locked(root):
         protect_report(root)
         corpus = Job.of(systems[0].inputs, systems[0].settings).corpus

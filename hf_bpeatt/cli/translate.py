@@ -1,22 +1,26 @@
 """Translate text, one line for each line, or a document so that only its text changes.
 
 bpeatt translate model -i test.en -o test.de
-bpeatt translate model -i film.en.srt -o film.de.srt"""
+bpeatt translate model -i film.en.srt -o film.de.srt
+bpeatt translate google-t5/t5-small --src en --tgt de -i test.en"""
 
 from collections.abc import Callable, Iterable
 
 from ..documents.formats import FORMATS, TEXT, format_of
-from ..translation.translator import ENGINES, Translator
+from ..families.engines import ENGINES
+from ..translation.translator import Translator
 from .options import Parser, add_filter_options, filter_lines, tokenizer_changes
 
 
 def main(parser: Parser, arguments: list[str]) -> None:
     add_filter_options(parser)
+    parser.add_argument("--src", metavar="LANG", help="the source language, for a pretrained model that knows several")
+    parser.add_argument("--tgt", metavar="LANG", help="likewise the target language")
     parser.add_argument("--glossary", metavar="FILE", help="a table or TBX file of terms to use, or to keep")
     parser.add_argument("--beam", type=int, metavar="N", help="default: the model's, usually 5")
     parser.add_argument("--length-penalty", type=float, metavar="X", help="higher prefers longer translations")
     parser.add_argument("--nbest", type=int, metavar="N", help="write N lines for each: line number, score, text")
-    parser.add_argument("--engine", choices=ENGINES, default="torch", help="ctranslate2 is much faster on large files")
+    parser.add_argument("--engine", choices=ENGINES, help="default: ctranslate2, wherever it can run the model")
     parser.add_argument("--int8", action="store_true", help="with ctranslate2: 8-bit weights; faster, slightly lossy")
     parser.add_argument("--shortlist", action="store_true", help="with ctranslate2: score likely pieces only; likewise")
     parser.add_argument("--device", metavar="D", help="default: the GPU if there is one")
@@ -36,6 +40,8 @@ def main(parser: Parser, arguments: list[str]) -> None:
         options.shortlist,
         options.glossary,
         options.encoding,
+        options.src,
+        options.tgt,
         **tokenizer_changes(options),
     )
     if is_document:

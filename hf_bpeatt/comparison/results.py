@@ -18,7 +18,8 @@ from ..evaluation.rare_words import by_split_share, split_counts, word_f1_by_fre
 from ..evaluation.scores import METRICS, Scorer
 from ..evaluation.segmentations import segmented_words
 from ..evaluation.significance import score_systems, sign_test
-from ..families.loading import load_tokenizer
+from ..families.loading import load_any_tokenizer
+from ..feeding.tokenizer import Tokenizer
 from ..files import read_lines
 from ..progress import progress_bar
 from ..publishing.record import Record
@@ -45,8 +46,9 @@ class Trained:
     def translations(self, test: str) -> list[list[str]]:
         return [list(read_lines(folder / translations_file(test))) for folder in self.folders]
 
-    def tokenizer(self) -> BpeattTokenizer:
-        tokenizer = load_tokenizer(self.folders[0])
+    def tokenizer(self) -> Tokenizer:
+        if not isinstance(tokenizer := load_any_tokenizer(self.folders[0]), BpeattTokenizer):
+            return tokenizer
         # Of a tokenizer with two streams, this keeps the first.
         return BpeattTokenizer(tokenizer.vocabulary, tokenizer.splitter.segmenters, **vars(tokenizer.scheme))
 
@@ -56,8 +58,8 @@ def collect_results(systems: Mapping[str, Trained], corpus: DatasetDict, languag
     tokenizers = {name: system.tokenizer() for name, system in systems.items()}
     first_record = next(iter(records.values()))[0]
     # One notion of "rare" for all: the words that BPE splits.
-    bpe = next((each for each in tokenizers.values() if each.vocabulary.merges), None)
-    judge = bpe.with_settings(source_segmenter="bpe") if bpe else next(iter(tokenizers.values()))
+    with_merges = (each for each in tokenizers.values() if isinstance(each, BpeattTokenizer) and each.vocabulary.merges)
+    judge = next((each.with_settings(source_segmenter="bpe") for each in with_merges), next(iter(tokenizers.values())))
     pretokenized = judge.scheme.pretokenized
     counts: Counter[str] = Counter()
     for word, count in count_words(corpus[TRAIN], "target", pretokenized, lowercase=False).items():
@@ -161,7 +163,7 @@ def _mean_by_key(tables: Sequence[Mapping[str, float]]) -> dict[str, float]:
 
 
 def _examples(
-    scorer: Scorer, pairs: Dataset, outputs: Mapping[str, list[str]], tokenizers: Mapping[str, BpeattTokenizer]
+    scorer: Scorer, pairs: Dataset, outputs: Mapping[str, list[str]], tokenizers: Mapping[str, Tokenizer]
 ) -> list[dict[str, Any]]:
     """The sentences whose chrF differs most between systems, with each system's segmentation of both sides."""
     chrf = np.array([scorer.sentence_chrf(lines) for lines in outputs.values()])
@@ -193,7 +195,7 @@ def _examples(
     ]
 
 
-def _as_in_table_5(tokenizer: BpeattTokenizer, lines: list[str], side: Side, sources: list[str] | None) -> list[str]:
+def _as_in_table_5(tokenizer: Tokenizer, lines: list[str], side: Side, sources: list[str] | None) -> list[str]:
     """`sand@@ box [s@@ and@@ box]`: each word's pieces, then its candidates in brackets."""
 
     def show(word: list[tuple[str, ...]]) -> str:

@@ -18,6 +18,7 @@ from .jobs import run_jobs
 
 # These decide the data or the scoring.
 _SAME_FOR_ALL = {"lowercase", "pretokenized", "max_words", "max_ratio", "bleu_tokenizer", "seed", "method"}
+UNTOUCHED = "untouched"
 _FILES = ("text", "word_counts", "target_segmentation")
 
 
@@ -27,8 +28,19 @@ class System:
     inputs: Inputs
     settings: Settings
 
+    def seed_for(self, seed: int) -> int:
+        """A model that is not trained is the same for every seed, so it has one run."""
+        return self.settings["seed"] if self.name == UNTOUCHED else seed
+
     def folder(self, root: Path, seed: int) -> Path:
-        return root / "runs" / re.sub(r"[^\w=.-]+", "_", self.name) / f"seed-{seed}"
+        return root / "runs" / re.sub(r"[^\w=.-]+", "_", self.name) / f"seed-{self.seed_for(seed)}"
+
+
+def untouched(baseline: System, seed: int) -> System:
+    """The model of --init-from as it is, with the data and the search of the others."""
+    settings = overridden(baseline.settings, {"num_train_epochs": 0, "seed": seed})
+    kept = {name: value for name, value in settings.items() if name != "method"}
+    return _without_idle_settings(System(UNTOUCHED, baseline.inputs, kept))[0]
 
 
 def parse_systems(names: Sequence[str], inputs: Inputs, shared: Settings, varied: bool = False) -> list[System]:
@@ -83,6 +95,7 @@ def train_systems(systems: Sequence[System], seeds: Sequence[int], root: Path, j
         f"{system.name}, seed {seed}": partial(_train, system, seed, root, overwrite)
         for seed in seeds
         for system in systems
+        if system.seed_for(seed) == seed
     }
     numbers = count(1)
     if jobs == 1:

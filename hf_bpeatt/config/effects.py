@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from ..modeling.configuration_bpeatt import BpeattConfig
 from ..segmentation.network import NetworkConfig
-from ..segmentation.scheme import COUNT_SEGMENTERS, WORD_SEGMENTERS
+from ..segmentation.scheme import COUNT_SEGMENTERS, WORD_SEGMENTERS, Scheme
 from .arguments import VARIATIONS, BpeattTrainingArguments
-from .plan import Decoding, Plan, SegmenterTraining, VocabularySize
+from .plan import Adaptation, Decoding, Plan, SegmenterTraining, VocabularySize
 from .resolution import DROPOUTS
 from .settings import all_settings, names_in
 
@@ -53,7 +53,10 @@ def rules_for_a_run(plan: Plan) -> list[Rule]:
 
 def rules_for_a_tokenizer(plan: Plan, has_pairs: bool) -> list[Rule]:
     """Its settings for draws and candidates are saved with it, so they need no use yet."""
-    of_training = {*names_in(BpeattConfig, BpeattTrainingArguments, Decoding), "co_teaching"} - {"seed", "use_cpu"}
+    of_training = {*names_in(BpeattConfig, BpeattTrainingArguments, Decoding, Adaptation), "co_teaching"} - {
+        "seed",
+        "use_cpu",
+    }
     sizes_vocabulary = not (plan.start or plan.inputs.codes or plan.given.keys() & names_in(VocabularySize))
     return [
         *_learning_rules(plan, has_pairs),
@@ -132,8 +135,18 @@ def _scheme_rules(plan: Plan) -> list[Rule]:
 
 
 def _model_rules(plan: Plan) -> list[Rule]:
-    shape = set(names_in(BpeattConfig)) - set(DROPOUTS)
+    has_fusion = plan.start and plan.start.settings.get("fusion_layers")
+    shape = set(names_in(BpeattConfig)) - {*DROPOUTS, *["fusion_layers"] * (not has_fusion)}
+    of_training = {*names_in(BpeattConfig, BpeattTrainingArguments, Adaptation, Scheme), "method", "preset"}
+    of_any_run = {
+        "num_train_epochs",
+        "seed",
+        "use_cpu",
+        "push_to_hub",
+        *(name for name in of_training if "hub_" in name),
+    }
     return [
+        Rule(not plan.trains, of_training - of_any_run, "with 0 epochs the model is only scored"),
         Rule(plan.inputs.init_from, shape, "the model of --init-from keeps its shape"),
         Rule(plan.start and plan.start.has_phrases, ["phrases"], "the model of --init-from keeps its phrases"),
         Rule(plan.model.get("dropout") == 0, ["dropout_warmup"], "dropout is 0"),

@@ -25,6 +25,16 @@ class Recipe:
 
 
 @dataclass(frozen=True)
+class Adaptation:
+    lora: Annotated[bool, "train LoRA adapters, in far less memory, and save them merged"] = False
+    lora_rank: Annotated[int, "their rank"] = 16
+
+    def __post_init__(self) -> None:
+        if self.lora_rank < 1:
+            raise ValueError("lora_rank must be at least 1")
+
+
+@dataclass(frozen=True)
 class VocabularySize:
     vocab_size: Annotated[int | None, "pieces to learn, characters included; by default sized by the corpus"] = None
     merges: Annotated[int | None, "merges to learn, in place of vocab_size"] = None
@@ -76,6 +86,7 @@ class Plan:
     inputs: Inputs
     start: Start | None
     recipe: Recipe
+    adaptation: Adaptation
     cleaning: Cleaning
     vocabulary: VocabularySize
     scheme: Scheme
@@ -89,6 +100,11 @@ class Plan:
 
     chosen: Settings  # What the preset, the method, the start or the user set. The rest are the declared defaults.
     given: Settings  # The part that the user set.
+
+    @property
+    def trains(self) -> bool:
+        """A budget of no epochs only scores the starting model."""
+        return not (self.inputs.init_from and self.given.get("num_train_epochs") == 0)
 
     @property
     def new_segmenters(self) -> list[str]:

@@ -45,6 +45,8 @@ _TUNED: dict[str, Any] = {
     "length_penalty": 1.0,
 }
 
+PRETRAINED = "pretrained"  # Only a schedule: the model brings its shape, and its kind decides the rate.
+
 PRESETS: dict[str, dict[str, Any]] = {
     "tiny": _shape(4, 128, 256, 4) | _TUNED | {"learning_rate": 0.01, "muon_factor": 1.5, "dropout_warmup": 80},
     "small": _shape(4, 256, 512, 4) | _TUNED | {"learning_rate": 0.006, "muon_factor": 2, "dropout_warmup": 30},
@@ -65,6 +67,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "average_checkpoints": 5,
         "length_penalty": 0.6,
     },
+    PRETRAINED: {name: _TUNED[name] for name in ("lr_scheduler_type", "warmup_steps", "eval_strategy", "beam")}
+    | {"batch_tokens": 2000, "eval_steps": 0.25, "num_train_epochs": 4},
 }
 
 
@@ -93,7 +97,7 @@ def nearest_preset(shape: Mapping[str, object]) -> str:
         row = dict.fromkeys(weights, False) | PRESETS[name]
         return sum(weights.get(key, 1) for key in row.keys() & shape.keys() if row[key] != shape[key])
 
-    return min(PRESETS, key=distance)
+    return min((name for name in PRESETS if name != PRETRAINED), key=distance)
 
 
 def default_preset(given: Mapping[str, Any], corpus_bytes: int) -> str:

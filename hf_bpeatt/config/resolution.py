@@ -16,7 +16,7 @@ from .arguments import VARIATIONS, BpeattTrainingArguments
 from .hardware import device_defaults
 from .inputs import Inputs
 from .methods import METHODS, default_method
-from .plan import Decoding, Plan, Recipe, SegmenterTraining, Settings, Start, VocabularySize
+from .plan import Adaptation, Decoding, Plan, Recipe, SegmenterTraining, Settings, Start, VocabularySize
 from .presets import PRESETS, default_preset, preset_settings
 from .settings import keywords_of, names_in, overridden
 
@@ -46,10 +46,13 @@ def resolve(inputs: Inputs, given: Settings, start: Start | None = None, corpus_
     model = {"fusion_layers": int(scheme.num_candidates > 0 or scheme.has_hints), **keywords_of(BpeattConfig, chosen)}
     _check_model(model)
     training = {"num_train_epochs": UNLIMITED_EPOCHS, **keywords_of(BpeattTrainingArguments, chosen)}
+    if inputs.init_from and training["num_train_epochs"] == 0:
+        training["num_train_epochs"] = 1  # No step is taken, but the other settings are checked as usual.
     return Plan(
         inputs,
         start,
         Recipe(**keywords_of(Recipe, chosen)),
+        Adaptation(**keywords_of(Adaptation, chosen)),
         Cleaning(**keywords_of(Cleaning, chosen)),
         VocabularySize(**keywords_of(VocabularySize, chosen)),
         replace(scheme, pretokenized=True) if inputs.codes else scheme,  # subword-nmt splits at spaces only.
@@ -75,9 +78,7 @@ def _adjusted(implied: dict, inputs: Inputs, given: Settings, start: Start | Non
     if inputs.target_segmentation:
         void += ["copy_slots", "near_words", *VARIATIONS]  # The labels are fixed, so no pair can be changed.
     adjusted = {name: value for name, value in implied.items() if name not in void}
-    if inputs.init_from and not adjusted.get("fusion_layers", 1):
-        adjusted["near_words"] = False  # Nothing could read them.
-    if inputs.init_from:
+    if inputs.init_from and start and "learning_rate" not in start.settings:
         adjusted["learning_rate"] *= _FINE_TUNING_RATE
     for kind in ("eval", "save"):
         if f"{kind}_steps" in given:

@@ -17,10 +17,11 @@ from ..modeling.configuration_bpeatt import BpeattConfig
 from ..segmentation.network import NetworkConfig
 from ..segmentation.scheme import Scheme
 from .arguments import BpeattTrainingArguments
-from .plan import Decoding, Recipe, SegmenterTraining, Settings, VocabularySize
+from .plan import Adaptation, Decoding, Recipe, SegmenterTraining, Settings, VocabularySize
 
 SECTIONS = {
     Recipe: "method and preset",
+    Adaptation: "fine-tuning a pretrained model",
     Cleaning: "cleaning",
     VocabularySize: "vocabulary",
     Scheme: "segmentation",

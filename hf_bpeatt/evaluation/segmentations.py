@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
 from pathlib import Path
 
+from ..feeding.tokenizer import Tokenizer
 from ..files import read_lines
 from ..progress import progress_bar
 from ..segmentation.joiners import piece_texts
 from ..segmentation.mgs import split_group
 from ..segmentation.scheme import Side
-from ..segmentation.tokenization_bpeatt import BpeattTokenizer
 
 Pieces = tuple[str, ...]
 Tally = Mapping[str, Counter[Pieces]]  # How often each word got each segmentation.
@@ -20,7 +20,7 @@ _LINES_PER_CALL = 2000
 
 
 def segmented_words(
-    tokenizer: BpeattTokenizer, lines: Sequence[str], side: Side, sources: Sequence[str] | None = None
+    tokenizer: Tokenizer, lines: Sequence[str], side: Side, sources: Sequence[str] | None = None
 ) -> Iterator[list[list[Pieces]]]:
     """For each line, for each word: its pieces as text, then those of its candidates."""
     with progress_bar("Segmenting", total=len(lines), unit=" lines") as bar:
@@ -37,7 +37,7 @@ def segmented_words(
             bar.update(len(lines[block]))
 
 
-def tally(tokenizer: BpeattTokenizer, lines: Sequence[str], side: Side, sources: Sequence[str] | None = None) -> Tally:
+def tally(tokenizer: Tokenizer, lines: Sequence[str], side: Side, sources: Sequence[str] | None = None) -> Tally:
     counts: dict[str, Counter[Pieces]] = defaultdict(Counter)
     for words in segmented_words(tokenizer, lines, side, sources):
         for pieces, *_ in words:
@@ -115,7 +115,7 @@ def boundary_scores(gold: Sequence[Pieces], found: Sequence[Pieces]) -> dict[str
     }
 
 
-def morphology_scores(tokenizer: BpeattTokenizer, gold: Mapping[str, Pieces], side: Side) -> dict[str, float]:
+def morphology_scores(tokenizer: Tokenizer, gold: Mapping[str, Pieces], side: Side) -> dict[str, float]:
     """Each word is segmented alone. DPE gets the word itself as its source."""
     words = list(gold)
     found = [

@@ -3,9 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from datasets import Dataset
+from torch import nn
 from transformers import PreTrainedModel
 
 from ..config.arguments import BpeattTrainingArguments
@@ -13,9 +14,10 @@ from ..config.effects import Rule
 from ..config.plan import Plan, Start
 from ..feeding.examples import Examples
 from ..feeding.parts import Part
+from ..feeding.tokenizer import Tokenizer
 from ..learning.material import Material
-from ..segmentation.tokenization_bpeatt import BpeattTokenizer
 
+T = TypeVar("T", bound=Tokenizer)
 Translate = Callable[[Sequence[str]], list[str]]
 
 
@@ -27,41 +29,52 @@ class Round(NamedTuple):
     added_parts: Callable[[Dataset, Translate], list[Part]] = lambda pairs, translate: []
 
 
-class Builder(ABC):
+class Builder(ABC, Generic[T]):
     # Planning.
 
     @abstractmethod
-    def start(self, plan: Plan, tokenizer: BpeattTokenizer) -> Start:
+    def start(self, plan: Plan, tokenizer: T) -> Start:
         """What the plan's starting model, or else its starting tokenizer, has decided."""
 
     def rules(self, plan: Plan) -> list[Rule]:
         """The settings that this family has no use for."""
         return [Rule(True, ["co_teaching"], "only sgmr has two streams to teach each other")]
 
+    @abstractmethod
+    def check(self, plan: Plan) -> None:
+        """Refuse a plan that this family cannot carry out."""
+
     # Building.
 
     @abstractmethod
-    def tokenizer(self, plan: Plan, material: Material, start: BpeattTokenizer | None) -> BpeattTokenizer: ...
+    def tokenizer(self, plan: Plan, material: Material, start: T | None) -> T: ...
 
     @abstractmethod
-    def model(self, plan: Plan, tokenizer: BpeattTokenizer) -> PreTrainedModel:
+    def model(self, plan: Plan, tokenizer: T) -> PreTrainedModel:
         """The weights that training starts from."""
 
     # Fitting.
 
-    def rounds(self, plan: Plan, model: PreTrainedModel, tokenizer: BpeattTokenizer) -> list[Round]:
+    def rounds(self, plan: Plan, model: PreTrainedModel, tokenizer: T) -> list[Round]:
         return [Round("training")]
 
-    def examples(self, pairs: Dataset, tokenizer: BpeattTokenizer, seed: int, twins: bool = False) -> Examples:
+    def examples(self, pairs: Dataset, tokenizer: T, seed: int, twins: bool = False) -> Examples:
         return Examples(pairs, tokenizer, seed, twins)
 
     @abstractmethod
     def prepare(self, model: PreTrainedModel, examples: Examples, args: BpeattTrainingArguments) -> None:
         """Give the model what it takes from the training set before the first step."""
 
+    def with_loss(self, wrapped: nn.Module, model: PreTrainedModel) -> Callable[..., Any]:
+        """What takes a batch and the `loss_options`. `wrapped` is `model`, or what distributes it."""
+        return wrapped
+
     def loss_options(self, args: BpeattTrainingArguments | None) -> Mapping[str, object]:
         """Keywords with which the model returns its loss quickly: for training, or without `args` unsmoothed."""
         return {}
 
-    def save_extras(self, examples: Examples, folder: Path) -> None:  # noqa: B027
+    def finish(self, model: PreTrainedModel) -> None:
+        """Make the trained model ready for saving."""
+
+    def save_extras(self, examples: Examples, folder: Path) -> None:
         """Write the family's `extra_files`."""

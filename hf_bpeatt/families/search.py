@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 from transformers import LogitsProcessor, LogitsProcessorList, PreTrainedModel
 
+from ..feeding.tokenizer import Frame
 from ..segmentation.ragged import Ragged
 from ..segmentation.splitter import Segmentation
-from ..segmentation.vocabulary import EOS, PAD
 
 _CPU_BEAMS_PER_BATCH, _GPU_BEAMS_PER_BATCH = 256, 2048
 _ORDINARY_LIMIT = 100
@@ -57,18 +57,21 @@ class TorchEngine:
     def __init__(
         self,
         model: PreTrainedModel,
+        frame: Frame,
         max_length: int | None = None,
         max_new_tokens: int | None = None,
         **options: object,
     ) -> None:
         """The keywords are `generate`'s."""
-        self.model, self.options = model, options
+        self.model, self.frame, self.options = model, frame, options
         self.most_pieces = max_new_tokens or (max_length or 2**31) - 1  # max_length counts the start token.
 
     def search(
         self, sources: Segmentation, limits: np.ndarray, search: Search, advance: Callable[[int], object]
     ) -> list[list[Hypothesis]]:
-        ids, limits = sources.sentences.ending_in(EOS), limits.clip(max=self.most_pieces)
+        frame = self.frame
+        ids = frame.sources(sources.sentences)
+        limits = (limits + len(frame.before_target)).clip(max=min(self.most_pieces, frame.positions))
         results: list[list[Hypothesis]] = [[] for _ in limits]
         beams = _CPU_BEAMS_PER_BATCH if self.model.device.type == "cpu" else _GPU_BEAMS_PER_BATCH
         if search.with_scores:
@@ -91,26 +94,33 @@ class TorchEngine:
 
     @torch.inference_mode()
     def _generate(self, ids: Ragged, limits: np.ndarray, search: Search) -> list[list[Hypothesis]]:
-        input_ids = torch.from_numpy(ids.padded(PAD)).to(self.model.device)
+        frame, forced = self.frame, len(self.frame.before_target)
+        input_ids = torch.from_numpy(ids.padded(frame.pad)).to(self.model.device)
         uses_beams = search.beam > 1
-        retrying = {"no_repeat_ngram_size": RETRY_NGRAM, "min_new_tokens": RETRY_LENGTH} if search.is_retry else {}
+        retrying = (
+            {"no_repeat_ngram_size": RETRY_NGRAM, "min_new_tokens": RETRY_LENGTH + forced} if search.is_retry else {}
+        )
         slots = {"with_slots": True} if search.with_slots else {}
         output = self.model.generate(
             input_ids=input_ids,
-            attention_mask=input_ids != PAD,
+            attention_mask=input_ids != frame.pad,
+            decoder_start_token_id=frame.start,
+            forced_bos_token_id=frame.before_target[0] if forced else None,
             max_length=int(limits.max()) + 1,
-            logits_processor=LogitsProcessorList([_EndAtLimit(limits.repeat(search.beam), input_ids.device)]),
+            logits_processor=LogitsProcessorList(
+                [_EndAtLimit(limits.repeat(search.beam), frame.end, input_ids.device)]
+            ),
             use_cache=True,
             num_beams=search.beam,
             num_return_sequences=search.nbest,
             length_penalty=search.length_penalty if uses_beams else 1.0,
-            early_stopping=uses_beams,
             return_dict_in_generate=True,
             output_scores=search.with_scores and uses_beams,
             output_logits=search.with_scores and not uses_beams,
-            **{"do_sample": False} | retrying | slots | self.options,
+            **{"do_sample": False, "early_stopping": uses_beams} | retrying | slots | self.options,
         )
-        sequences = [row[: row.index(EOS)] if EOS in row else row for row in output.sequences[:, 1:].tolist()]
+        written = output.sequences[:, 1 + forced :].tolist()
+        sequences = [row[: row.index(frame.end)] if frame.end in row else row for row in written]
         if not search.with_scores:
             scores = [None] * len(sequences)
         elif uses_beams:
@@ -120,7 +130,7 @@ class TorchEngine:
                 output.sequences, output.logits, normalize_logits=True
             ).tolist()
             scores = [
-                sum(row[: len(ids) + 1]) / (len(ids) + 1) ** search.length_penalty
+                sum(row[forced : forced + len(ids) + 1]) / (len(ids) + 1) ** search.length_penalty
                 for row, ids in zip(steps, sequences, strict=True)
             ]
         hypotheses = list(map(Hypothesis, sequences, scores))
@@ -128,12 +138,12 @@ class TorchEngine:
 
 
 class _EndAtLimit(LogitsProcessor):
-    def __init__(self, limits: np.ndarray, device: torch.device) -> None:
-        self.limits, self.first_limit = torch.from_numpy(limits).to(device), limits.min()
+    def __init__(self, limits: np.ndarray, end: int, device: torch.device) -> None:
+        self.limits, self.first_limit, self.end = torch.from_numpy(limits).to(device), limits.min(), end
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         if input_ids.shape[1] < self.first_limit:
             return scores
         ended = scores.masked_fill((self.limits <= input_ids.shape[1])[:, None], -torch.inf)
-        ended[:, EOS] = scores[:, EOS]
+        ended[:, self.end] = scores[:, self.end]
         return ended

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -18,8 +18,8 @@ from ..segmentation.ragged import Ragged
 from ..segmentation.scheme import Side
 from ..segmentation.seeds import mix
 from ..segmentation.tokenization_bpeatt import BpeattTokenizer
-from ..segmentation.vocabulary import EOS, PAD
 from ..text.slots import segment_slotted
+from .tokenizer import Tokenizer, frame_of
 from .variation import Variation
 
 ID_LISTS = pa.list_(pa.int32())
@@ -42,18 +42,18 @@ class Examples(torch.utils.data.Dataset):
     A row holds its sentence `streams` times, in as many vocabularies, and a batch's size counts one of them.
     """
 
-    def __init__(
-        self, pairs: Dataset, tokenizer: BpeattTokenizer, seed: int, twins: bool = False, streams: int = 1
-    ) -> None:
+    def __init__(self, pairs: Dataset, tokenizer: Tokenizer, seed: int, twins: bool = False, streams: int = 1) -> None:
         if missing := [side for side in _SIDES if side not in pairs.column_names]:
             raise ValueError(f"the dataset has no {missing[0]} column of raw text; `load_corpus` makes such datasets")
         self.pairs, self.tokenizer, self.seed = pairs.with_format("arrow"), tokenizer, seed
-        self.twins, self.streams = twins, streams
+        self.twins, self.streams, self.frame = twins, streams, frame_of(tokenizer)
         self.variation: Variation | None = None  # For training batches.
         self.fixed = _segment_once(pairs, tokenizer).with_format("arrow")
-        # Without candidates, and with EOS.
+        # Without candidates, and with the frame.
+        around = len(self.frame.before_source + self.frame.after_source), len(self.frame.before_target) + 1
         self.source_lengths, self.target_lengths = (
-            pyarrow.compute.list_value_length(self.fixed.data[side]).to_numpy() + 1 for side in _SIDES
+            pyarrow.compute.list_value_length(self.fixed.data[side]).to_numpy() + extra
+            for side, extra in zip(_SIDES, around, strict=True)
         )
 
     def __len__(self) -> int:
@@ -70,11 +70,11 @@ class Examples(torch.utils.data.Dataset):
         if self.twins and batch.epoch is not None:
             twins = sources if seeds is None else ids_of("source", mix(seeds, _TWIN_KEY))
             sources, targets = Ragged.stack([sources, twins]), Ragged.stack([targets, targets])
-        input_ids = torch.from_numpy(sources.ending_in(EOS).padded(PAD))
-        labels = torch.from_numpy(targets.ending_in(EOS).padded(IGNORED))
+        input_ids = torch.from_numpy(self.frame.sources(sources).padded(self.frame.pad))
+        labels = torch.from_numpy(self.frame.labels(targets).padded(IGNORED))
         if not len(batch.rows):
             labels.fill_(IGNORED)
-        return {"input_ids": input_ids, "attention_mask": input_ids != PAD, "labels": labels}
+        return {"input_ids": input_ids, "attention_mask": input_ids != self.frame.pad, "labels": labels}
 
     def sample(self, most: int, side: Side) -> Ragged:
         """One side's deterministic pieces, of at most `most` pairs, evenly spaced."""
@@ -93,7 +93,7 @@ class Examples(torch.utils.data.Dataset):
 
         def ids_of(side: Side, draws: np.ndarray | None) -> Ragged:
             if side == "source":
-                return segment_slotted(self.tokenizer, sources, draws).sentences
+                return segment_slotted(cast(BpeattTokenizer, self.tokenizer), sources, draws).sentences
             return self.tokenizer.segment(targets, side, draws, [source.text for source in sources]).sentences
 
         return ids_of, np.array(new_seeds) if is_drawn else None
@@ -117,17 +117,14 @@ def collate(
     (batch,) = batches
     if collator is None:
         return batch
-    sides = [batch["input_ids"].tolist(), batch["labels"].tolist()]
-    rows = [
-        ([token for token in ids if token != PAD], [token for token in labels if token != IGNORED])
-        for ids, labels in zip(*sides, strict=True)
-    ]
+    sides = zip(batch["input_ids"], batch["attention_mask"], batch["labels"], strict=True)
+    rows = [(ids[mask].tolist(), labels[labels != IGNORED].tolist()) for ids, mask, labels in sides]
     return collator(
         [{"input_ids": ids, "attention_mask": [1] * len(ids), "labels": labels or [IGNORED]} for ids, labels in rows]
     )
 
 
-def _segment_once(pairs: Dataset, tokenizer: BpeattTokenizer) -> Dataset:
+def _segment_once(pairs: Dataset, tokenizer: Tokenizer) -> Dataset:
     """Both sides' deterministic pieces, in the narrowest type that holds them."""
     plain = tokenizer.with_settings(num_candidates=0)
     ids = pa.list_(pa.uint16()) if len(tokenizer) <= 2**16 else ID_LISTS
@@ -142,7 +139,7 @@ def _segment_once(pairs: Dataset, tokenizer: BpeattTokenizer) -> Dataset:
     return cached(("ids", digest(pairs), tokenizer_digest(plain)), schema, make)
 
 
-def tokenizer_digest(tokenizer: BpeattTokenizer) -> str:
+def tokenizer_digest(tokenizer: Tokenizer) -> str:
     parts: Sequence[bytes] = [
         *tokenizer.serialize().values(),
         repr((tokenizer.scheme, tokenizer.added_tokens_encoder)).encode(),

@@ -59,7 +59,9 @@ def build_tokenizer(plan: Plan, material: Material, start: BpeattTokenizer | Non
     if start is not None and known.keys() >= set(scheme.learned_segmenters()) != set():
         refuse_for_a_reused_segmenter(plan)
     plain = Splitter(vocabulary, replace(scheme, **METHODS["bpe"]), {})
-    new = {name: _fit(name, plain, plan, material) for name in scheme.learned_segmenters() if name not in known}
+    new = {
+        name: fit_segmenter(name, plain, plan, material) for name in scheme.learned_segmenters() if name not in known
+    }
     keywords |= asdict(scheme) | {"method": plan.recipe.method}
     return BpeattTokenizer(vocabulary, known | new, **keywords)
 
@@ -86,7 +88,7 @@ def _check_vocabulary_suits(scheme: Scheme, vocabulary: Vocabulary) -> None:
         raise ValueError("an spm vocabulary has no merges, so BPE cannot segment with it or draw candidates from it")
 
 
-def _fit(method: str, splitter: Splitter, plan: Plan, material: Material) -> Segmenter:
+def fit_segmenter(method: str, splitter: Splitter, plan: Plan, material: Material) -> Segmenter:
     """Train a segmenter on the sides that it will serve, and on any extra material."""
     scheme = plan.scheme
     serves_source = method == scheme.source_segmenter or (scheme.num_candidates > 0 and method == scheme.candidate)

@@ -50,6 +50,12 @@ class Fusion(nn.Module):
             for _ in range(config.fusion_layers)
         )
 
+    def silence(self) -> None:
+        """Add nothing until trained, so that a model which gains fusion starts as it was."""
+        for name, weights in self.named_parameters():
+            if "out_proj" in name:
+                nn.init.zeros_(weights)
+
     def forward(self, embeddings: Tensor, roles: Roles, need_weights: bool = False) -> tuple[Tensor, list[Tensor]]:
         """From [batch, length, width] to the vectors of the kept places, [kept, width], and DSA's weights."""
         vectors, all_weights = embeddings.flatten(0, 1), []

@@ -10,9 +10,14 @@ _CPU_ROWS_PER_CHUNK, _GPU_ROWS_PER_CHUNK = 512, 8192
 
 
 def projected_cross_entropy(
-    states: Tensor, weight: Tensor, labels: Tensor, smoothing: float, consistency: float = 0.0
+    states: Tensor,
+    weight: Tensor,
+    labels: Tensor,
+    smoothing: float,
+    consistency: float = 0.0,
+    bias: Tensor | None = None,
 ) -> Tensor:
-    """`cross_entropy(states @ weight.T, labels, label_smoothing=smoothing, reduction="sum")`
+    """`cross_entropy(states @ weight.T + bias, labels, label_smoothing=smoothing, reduction="sum")`; `bias` is fixed.
 
     With `consistency`, rows 2i and 2i + 1 are twins with one label, and each also learns what the other predicts:
     it adds `consistency * KL(twin's prediction, held fixed || own prediction)`.
@@ -21,7 +26,9 @@ def projected_cross_entropy(
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else states.dtype
     with torch.autocast(device, enabled=False):
         needs_gradients = torch.is_grad_enabled() or consistency > 0
-        return _ProjectedCrossEntropy.apply(states, weight, labels, smoothing, consistency, dtype, needs_gradients)
+        return _ProjectedCrossEntropy.apply(
+            states, weight, bias, labels, smoothing, consistency, dtype, needs_gradients
+        )
 
 
 def _minus_twin(rows: Tensor) -> Tensor:
@@ -36,6 +43,7 @@ class _ProjectedCrossEntropy(torch.autograd.Function):
         context: Any,
         states: Tensor,
         weight: Tensor,
+        bias: Tensor | None,
         labels: Tensor,
         smoothing: float,
         consistency: float,
@@ -50,7 +58,11 @@ class _ProjectedCrossEntropy(torch.autograd.Function):
         # Consistency adds a multiple of (own - twin's) to the logits' gradient. Projecting is linear, so that
         # difference can be taken on the narrow side of each product, and costs no pass over the logits.
         factors = inputs + consistency * _minus_twin(inputs) if consistency else inputs
-        state_gradient, weight_gradient = torch.empty_like(states), torch.zeros_like(weight, dtype=exact)
+        trains_weight = train and context.needs_input_grad[1]
+        state_gradient, weight_gradient = (
+            torch.empty_like(states),
+            torch.zeros_like(weight[: None if trains_weight else 1], dtype=exact),
+        )
         target_log_probability = states.new_empty(targets.shape, dtype=exact)
 
         step = _CPU_ROWS_PER_CHUNK if states.device.type == "cpu" else _GPU_ROWS_PER_CHUNK
@@ -58,21 +70,22 @@ class _ProjectedCrossEntropy(torch.autograd.Function):
         for start in range(0, len(inputs), step):
             rows = slice(start, start + step)
             chunk = torch.mm(inputs[rows], projection.T, out=buffer[: len(inputs[rows])])
-            torch.log_softmax(chunk, 1, out=chunk)
+            torch.log_softmax(chunk if bias is None else chunk.add_(bias), 1, out=chunk)
             target_log_probability[rows] = chunk.gather(1, targets[rows])
             if train:
                 # The logits' gradient is softmax - (1 - smoothing) * one_hot - smoothing / vocabulary.
                 target_gradient = target_log_probability[rows].exp() - (1 - smoothing)
                 chunk.exp_().scatter_(1, targets[rows], target_gradient.to(dtype))
                 state_gradient[rows] = chunk @ projection
-                if dtype == exact:
-                    weight_gradient.addmm_(chunk.T, factors[rows])
-                else:
-                    weight_gradient += chunk.T @ factors[rows]
+            if trains_weight and dtype == exact:
+                weight_gradient.addmm_(chunk.T, factors[rows])
+            elif trains_weight:
+                weight_gradient += chunk.T @ factors[rows]
 
         # The uniform term needs no logits: their mean is the state times the mean weight.
         mean_weight = weight.mean(0, dtype=exact)
         margin = (states * (weight[targets[:, 0]] - mean_weight)).sum(1, keepdim=True)
+        margin += 0 if bias is None else bias[targets] - bias.mean()
         losses = smoothing * margin - target_log_probability
         if consistency:
             # Two twins' divergences sum to (p - q) . (p's logits - q's logits).
@@ -88,4 +101,4 @@ class _ProjectedCrossEntropy(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
         state_gradient, weight_gradient = context.saved_tensors
-        return state_gradient * scale, weight_gradient * scale, None, None, None, None, None
+        return state_gradient * scale, weight_gradient * scale if context.needs_input_grad[1] else None, *[None] * 6

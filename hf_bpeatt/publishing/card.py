@@ -1,5 +1,6 @@
 """The model card."""
 
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -9,7 +10,9 @@ from transformers import PreTrainedConfig
 
 from ..data.overlap import describe_overlap
 from ..evaluation.scores import METRICS
+from ..families.interface import Usage
 from ..families.registry import family_of
+from ..feeding.tokenizer import Tokenizer
 from ..languages import base_code
 from ..segmentation.scheme import Scheme
 from .record import Record, Scores
@@ -17,33 +20,41 @@ from .record import Record, Scores
 _NAME_LINE = re.compile(r'^name = ".*$', re.MULTILINE)
 _USAGE = """\
 ```python
-from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+{imports}from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 name = "."  # this folder, or its Hub id
-tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=True)
-model = AutoModelForSeq2SeqLM.from_pretrained(name, trust_remote_code=True)
+tokenizer = AutoTokenizer.from_pretrained(name{trust})
+model = AutoModelForSeq2SeqLM.from_pretrained(name{trust})
 
-inputs = tokenizer(["Your sentence here."], padding=True, return_tensors="pt")
+inputs = tokenizer([{sentence}], padding=True{options}, return_tensors="pt")
 print(tokenizer.batch_decode(model.generate(**inputs), skip_special_tokens=True))
 ```"""
 
 
-def model_card(config: PreTrainedConfig, scheme: Scheme, record: Record | None = None) -> str:
+def model_card(config: PreTrainedConfig, tokenizer: Tokenizer, record: Record | None = None) -> str:
+    family, scheme = family_of(config), tokenizer.scheme
+    base, licence = getattr(config, "base_model", None), getattr(config, "base_license", None)
     languages = [code for code in (config.source_language, config.target_language) if code]
     data_name = record["data"]["name"] if record else None
     metadata = ModelCardData(
         language=[base_code(code) for code in languages if re.fullmatch("[a-z]{2,3}", base_code(code))] or None,
         library_name="transformers",
         pipeline_tag="translation",
+        base_model=base,
+        license=licence,
         tags=["hf-bpeatt"],
         datasets=[data_name] if data_name and "/" in data_name else None,
     )
     segmentation = {name: value for name, value in asdict(scheme).items() if value != getattr(Scheme, name)}
+    usual = "the base model's" if family.is_pretrained else "BPE on both sides"
     facts = {
+        "Base model": family.is_pretrained
+        and f"{base or 'a local one'}, under the licence {licence or 'that it came with'}",
         "Method": record and record["settings"]["method"],
-        "Segmentation": ", ".join(f"{name}={value}" for name, value in segmentation.items()) or "BPE on both sides",
+        "Segmentation": ", ".join(f"{name}={value}" for name, value in segmentation.items()) or usual,
         "Data": record and f"{data_name or 'a local corpus'}, {record['data']['pairs']:,} training pairs",
-        "Size": f"{config.encoder_layers}+{config.decoder_layers} layers of width {config.d_model}",
+        "Size": not family.is_pretrained
+        and f"{config.encoder_layers}+{config.decoder_layers} layers of width {config.d_model}",
         "Training": record and f"{record['steps']:,} steps, {record['epochs']:.1f} epochs",
     }
     lines = [
@@ -55,12 +66,19 @@ def model_card(config: PreTrainedConfig, scheme: Scheme, record: Record | None =
     if record and record["scores"]:
         lines += ["\n## Scores\n", _score_lines(record["scores"])]
         lines += [f"\n{_plain(finding)}" for finding in describe_overlap(record["overlap"])]
-    needs = "`torch`, `transformers` and `icu4py`" if scheme.dictionary_breaks else "`torch` and `transformers`"
-    usage = _USAGE
-    if not family_of(config).carries_code:
-        needs, usage = "`hf-bpeatt`", usage.replace("from transformers", "import hf_bpeatt\nfrom transformers")
-    lines += ["\n## Use\n", f"It needs only {needs}. Give it one sentence at a time.\n", usage]
-    return "\n".join(lines) + "\n"
+    return "\n".join([*lines, "\n## Use\n", _usage_lines(family.usage(config, tokenizer))]) + "\n"
+
+
+def _usage_lines(usage: Usage) -> str:
+    *others, last = (f"`{name}`" for name in usage.needs)
+    example = _USAGE.format(
+        imports="import hf_bpeatt\n" * ("hf-bpeatt" in usage.needs),
+        trust=", trust_remote_code=True" * usage.runs_code,
+        sentence=json.dumps(f"{usage.before}Your sentence here.{usage.after}", ensure_ascii=False),
+        options=", add_special_tokens=False" * bool(usage.after),
+    )
+    needs = " and ".join(filter(None, [", ".join(others), last]))
+    return f"It needs only {needs}. Give it one sentence at a time.\n\n{example}"
 
 
 def _score_lines(scores: Mapping[str, Scores]) -> str:

@@ -9,11 +9,20 @@ from typing import Any
 from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete, HfApi
 from transformers import PreTrainedModel
 
+from ..feeding.tokenizer import Tokenizer
 from ..progress import log
-from ..segmentation.tokenization_bpeatt import BpeattTokenizer
 from ..storage import check_intact, read_json
 from .card import model_card, naming
-from .contents import ADAPTER, ADAPTER_FILES, CARD, MODEL_FILES, TOKENIZER_FILES, WEIGHTS, saved_files
+from .contents import (
+    ADAPTER,
+    ADAPTER_FILES,
+    CARD,
+    MODEL_FILES,
+    TOKENIZER_FILES,
+    WEIGHTS,
+    saved_files,
+    stock_tokenizer_files,
+)
 
 _ADVICE = "save or copy it again"
 
@@ -71,7 +80,8 @@ def push_to_hub(
     hub, repo_id = HfApi(token=token), create_repository(repo_id, private, token, revision)
     there = set(hub.list_repo_files(repo_id, revision=revision))
     # An earlier upload's segmenters would load with this vocabulary, and its adapter on top of these weights.
-    replaced = TOKENIZER_FILES | (MODEL_FILES | ADAPTER_FILES if WEIGHTS in files else set())
+    of_tokenizer = TOKENIZER_FILES | stock_tokenizer_files(folder)
+    replaced = of_tokenizer | (MODEL_FILES | ADAPTER_FILES if WEIGHTS in files else set())
     is_whole_model = WEIGHTS in files and ADAPTER not in files
     if (folder / CARD).exists() and (is_whole_model or CARD not in there):
         files[CARD] = naming((folder / CARD).read_text("utf-8"), repo_id).encode()
@@ -80,7 +90,7 @@ def push_to_hub(
         if WEIGHTS in there:
             log.warning("%s already has weights. They stay, and the adapter loads on top of them.", repo_id)
             files = {name: file for name, file in files.items() if name not in MODEL_FILES}
-            replaced = TOKENIZER_FILES
+            replaced = of_tokenizer
 
     stale = sorted(replaced & there - files.keys())
     operations: list[CommitOperation] = [
@@ -91,14 +101,14 @@ def push_to_hub(
     return repo_id
 
 
-def push_trained(model: PreTrainedModel, tokenizer: BpeattTokenizer, repo_id: str, **options: Any) -> str:
+def push_trained(model: PreTrainedModel, tokenizer: Tokenizer, repo_id: str, **options: Any) -> str:
     """Upload a model that is in memory. `options` are those of `push_to_hub`."""
     with tempfile.TemporaryDirectory() as folder:
         if has_adapter(model):
             copy.deepcopy(model).unload().save_pretrained(folder)
         model.save_pretrained(folder)
         tokenizer.save_pretrained(folder)
-        Path(folder, CARD).write_text(model_card(model.config, tokenizer.scheme), "utf-8")
+        Path(folder, CARD).write_text(model_card(model.config, tokenizer), "utf-8")
         return push_to_hub(folder, repo_id, **options)
 
 

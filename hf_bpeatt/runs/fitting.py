@@ -3,7 +3,7 @@
 import time
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from datasets import Dataset
 from transformers import PreTrainedModel
@@ -13,6 +13,7 @@ from ..config.plan import Settings
 from ..data.splits import TRAIN, VALIDATION
 from ..feeding.given_segmentation import with_given_labels
 from ..feeding.parts import Part, joined
+from ..feeding.tokenizer import Tokenizer
 from ..progress import log
 from ..segmentation.tokenization_bpeatt import BpeattTokenizer
 from ..training.trainer import BpeattTrainer
@@ -40,13 +41,15 @@ class Fitted(NamedTuple):
         )
 
 
-def training_pairs(job: Job, tokenizer: BpeattTokenizer) -> Dataset:
+def training_pairs(job: Job, tokenizer: Tokenizer) -> Dataset:
     pairs, inputs = job.corpus[TRAIN], job.plan.inputs
     given = inputs.target_segmentation
-    return pairs if given is None else with_given_labels(pairs, tokenizer, given, inputs.encoding)
+    return (
+        pairs if given is None else with_given_labels(pairs, cast(BpeattTokenizer, tokenizer), given, inputs.encoding)
+    )
 
 
-def fit(job: Job, model: PreTrainedModel, tokenizer: BpeattTokenizer, checkpoints: Path) -> Fitted:
+def fit(job: Job, model: PreTrainedModel, tokenizer: Tokenizer, checkpoints: Path) -> Fitted:
     """Train `model` in place. Each round resumes from its own checkpoints, if it has any."""
     corpus, fitted, trainer = training_pairs(job, tokenizer), Fitted(), None
     for each in job.builder.rounds(job.plan, model, tokenizer):

@@ -3,17 +3,26 @@
 import json
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import cast
 
 from ..config.plan import Settings
 from ..config.settings import all_settings
+from ..feeding.tokenizer import Tokenizer
 from ..files import open_output, staged
-from ..publishing.contents import ADAPTER_FILES, CARD, CODE_FILES, MODEL_FILES, TOKENIZER_FILES, saved_files
+from ..publishing.contents import (
+    ADAPTER_FILES,
+    CARD,
+    CODE_FILES,
+    MODEL_FILES,
+    STOCK_TOKENIZER_FILES,
+    TOKENIZER_FILES,
+    saved_files,
+    stock_tokenizer_files,
+)
 from ..publishing.record import RECORD, Record
-from ..segmentation.tokenization_bpeatt import BpeattTokenizer
 from ..storage import check_intact, read_json
 from ..training.checkpoints import complete_checkpoints
 from .ledger import Ledger
@@ -58,12 +67,12 @@ class OutputFolder:
             if (record := self.record()) and "attempt" not in record and not self.ledger.path.exists():
                 self.ledger.adopt([*map(translations_file, record["scores"]), CARD], written_with=RECORD)
 
-    def protect(self, overwrite: bool) -> None:
+    def protect(self, overwrite: bool, tokenizer_files: Collection[str] = ()) -> None:
         """Refuse to replace a model unless `overwrite`, and the user's own files in any case."""
         is_under_way = (self.checkpoints / RECORD).exists()
         if any(self.checkpoints.glob("[!.]*")) and not is_under_way:
             raise ValueError(f"{self.checkpoints} holds another program's files; choose another --output-dir")
-        found = {path.name for path in self.path.glob("*")} & _SAVED_NAMES
+        found = {path.name for path in self.path.glob("*")} & {*_SAVED_NAMES, *tokenizer_files}
         if strays := found - self._own_files():
             raise ValueError(
                 f"saving would replace {self.path / min(strays)}; move it away, or choose another --output-dir"
@@ -75,8 +84,10 @@ class OutputFolder:
 
     def _own_files(self) -> set[str]:
         """Those that are part of a model or tokenizer here, rather than the user's files of the same names."""
-        if self.ledger.path.exists() or (self.checkpoints / _SAVING).exists():
-            return _SAVED_NAMES
+        if (self.checkpoints / _SAVING).exists():
+            return _SAVED_NAMES | STOCK_TOKENIZER_FILES
+        if self.ledger.path.exists():
+            return _SAVED_NAMES | stock_tokenizer_files(self.path)
         if not (self.path / "tokenizer_config.json").exists():
             return set()
         names = {path.name for path in saved_files(self.path)}
@@ -96,7 +107,7 @@ class OutputFolder:
             return True
         return False
 
-    def start(self, identity: Settings, tokenizer: BpeattTokenizer, tokenizer_seconds: float) -> None:
+    def start(self, identity: Settings, tokenizer: Tokenizer, tokenizer_seconds: float) -> None:
         self.remove_checkpoints()
         attempt = {"attempt": uuid.uuid4().hex, "identity": identity, "tokenizer_seconds": tokenizer_seconds}
         with open_output(self.checkpoints / RECORD) as file:

@@ -19,9 +19,10 @@ from ..data.overlap import Overlap, measure_overlap, with_validation
 from ..data.splits import TRAIN
 from ..evaluation.scores import Scorer
 from ..families.builder import Builder
-from ..families.loading import load_tokenizer
-from ..families.registry import FAMILIES, family_for
-from ..segmentation.tokenization_bpeatt import BpeattTokenizer
+from ..families.interface import Family
+from ..families.loading import load_any_tokenizer, saved_family
+from ..families.registry import family_for
+from ..feeding.tokenizer import Tokenizer
 from ..translation.translator import check_line_lengths
 
 
@@ -29,20 +30,20 @@ class Draft(NamedTuple):
     """A plan whose sizes are not yet fitted to the corpus. It is enough to check the settings and to read the text."""
 
     plan: Plan
-    builder: Builder
-    start_tokenizer: BpeattTokenizer | None
+    family: Family
+    start_tokenizer: Tokenizer | None
 
     @classmethod
     def of(cls, inputs: Inputs, options: Settings) -> "Draft":
-        plan, tokenizer = resolve(inputs, checked(options)), None
-        if inputs.origin is not None:
-            tokenizer = load_tokenizer(inputs.origin)
-            maker = next(family for family in FAMILIES if family.tokenizer_class is type(tokenizer))
-            plan = resolve(inputs, plan.given, maker.builder().start(plan, tokenizer))
-        return cls(plan, family_for(plan.recipe.method).builder(), tokenizer)
+        plan = resolve(inputs, checked(options))
+        if inputs.origin is None:
+            return cls(plan, family_for(plan.recipe.method), None)
+        maker, tokenizer = saved_family(inputs.origin), load_any_tokenizer(inputs.origin)
+        plan = resolve(inputs, plan.given, maker.builder().start(plan, tokenizer))
+        return cls(plan, maker if maker.is_pretrained else family_for(plan.recipe.method), tokenizer)
 
     def idle_settings(self) -> dict[str, str]:
-        return idle_settings(self.plan, [*self.builder.rules(self.plan), *rules_for_a_run(self.plan)])
+        return idle_settings(self.plan, [*self.family.builder().rules(self.plan), *rules_for_a_run(self.plan)])
 
     def sized_for(self, pairs: Dataset | None) -> Plan:
         return resolve(self.plan.inputs, self.plan.given, self.plan.start, text_bytes(pairs) if pairs else 0)
@@ -51,10 +52,14 @@ class Draft(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Job:
     plan: Plan
-    builder: Builder
-    start_tokenizer: BpeattTokenizer | None
+    family: Family
+    start_tokenizer: Tokenizer | None
     corpus: DatasetDict  # Cleaned, and with a validation split.
     dropped: dict[str, int]
+
+    @cached_property
+    def builder(self) -> Builder:
+        return self.family.builder()
 
     @cached_property
     def overlap(self) -> Overlap:
@@ -66,13 +71,14 @@ class Job:
         check_for_training(draft)
         corpus, dropped = read_corpus(draft.plan)
         corpus = with_validation(corpus)
-        return cls(draft.sized_for(corpus[TRAIN]), draft.builder, draft.start_tokenizer, corpus, dropped)
+        return cls(draft.sized_for(corpus[TRAIN]), draft.family, draft.start_tokenizer, corpus, dropped)
 
 
 def check_for_training(draft: Draft) -> None:
     """Meet every fault of the settings now, so that none waits until a large corpus has been read."""
     plan = draft.plan
     refuse(draft.idle_settings())
+    draft.family.builder().check(plan)
     args = BpeattTrainingArguments(**plan.training)
     if args.watched_metric not in ("eval_bleu", "eval_chrf", "eval_chrf++", "eval_loss"):
         raise ValueError(f"metric_for_best_model must be bleu, chrf, chrf++ or loss, not {args.metric_for_best_model}")

@@ -7,9 +7,7 @@ from ..config.plan import Plan, Settings
 from ..data.cache import digest, file_digest
 from ..data.corpus import public_name
 from ..data.splits import TRAIN, VALIDATION
-from ..families.loading import find_file
 from ..feeding.examples import tokenizer_digest
-from ..publishing.contents import WEIGHTS
 from ..publishing.record import Record
 from .fitting import Fitted
 from .planning import Job
@@ -33,14 +31,14 @@ def identity_of(job: Job) -> Settings:
     """All that decides the weights. Files count by their contents, so a run can resume after they have moved."""
     inputs = job.plan.inputs
     extra = [*inputs.text, *filter(None, [inputs.word_counts, inputs.codes, inputs.target_segmentation])]
-    weights = inputs.init_from and find_file(inputs.init_from, WEIGHTS)
+    weights = inputs.init_from and job.family.weights(inputs.init_from).file
     return {
         "languages": f"{inputs.src}-{inputs.tgt}",
         **recorded_settings(job.plan),
         **{f"{name}_data_digest": digest(job.corpus[name]) for name in (TRAIN, VALIDATION)},
         "extra_files_digest": file_digest(map(Path, extra)),
         "starting_model_digest": file_digest([weights] if weights else []),
-        "starting_tokenizer_digest": job.start_tokenizer and tokenizer_digest(job.start_tokenizer),
+        "starting_tokenizer_digest": None if job.start_tokenizer is None else tokenizer_digest(job.start_tokenizer),
     }
 
 

@@ -17,14 +17,14 @@ from ..config.plan import Plan, Settings
 from ..data.corpus import Data
 from ..data.overlap import describe_overlap
 from ..data.splits import TRAIN
-from ..families.loading import load_tokenizer
+from ..families.loading import load_any_tokenizer
 from ..learning.material import Material
 from ..progress import log
 from ..publishing.contents import CARD, WEIGHTS
 from ..publishing.hub import create_repository, push_to_hub
 from ..publishing.record import Record
 from ..storage import locked, saving_tensors
-from .fitting import fit, training_pairs
+from .fitting import Fitted, fit, training_pairs
 from .output_folder import OutputFolder, differences, translations_file
 from .planning import Job
 from .processes import alone, from_first_process, is_main_process, join_processes
@@ -90,7 +90,7 @@ def _saved_or_started(job: Job, folder: OutputFolder, overwrite: bool) -> Record
         return record
 
     can_resume = folder.can_resume(identity, overwrite)
-    folder.protect(overwrite)
+    folder.protect(overwrite, job.family.tokenizer_files)
     folder.ledger.check([CARD, *map(translations_file, scored_splits(job))])
     if not can_resume:
         started = time.monotonic()
@@ -127,13 +127,15 @@ def _saved_record(job: Job, folder: OutputFolder, identity: Settings, overwrite:
 
 def _train_and_save(job: Job, folder: OutputFolder, overwrite: bool) -> Record | None:
     """Only the first process gets the record."""
-    tokenizer, seed = load_tokenizer(folder.tokenizer), job.plan.training.get("seed", 42)
+    tokenizer, seed = load_any_tokenizer(folder.tokenizer), job.plan.training.get("seed", 42)
     set_seed(seed)
     model = job.builder.model(job.plan, tokenizer)
-    fitted = fit(job, model, tokenizer, folder.checkpoints)
+    tokenizer = job.family.paired(model.config, tokenizer)
+    fitted = fit(job, model, tokenizer, folder.checkpoints) if job.plan.trains else Fitted()
     if not is_main_process():
         return None
-    folder.protect(overwrite)  # Again, since hours may have passed.
+    job.builder.finish(model)
+    folder.protect(overwrite, job.family.tokenizer_files)  # Again, since hours may have passed.
     with folder.replacing_model() as draft:
         with saving_tensors(folder.path / WEIGHTS):
             model.save_pretrained(draft)

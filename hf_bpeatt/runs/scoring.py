@@ -3,7 +3,9 @@
 from ..data.cache import digest
 from ..data.corpus import has_references, held_out_tests
 from ..data.splits import VALIDATION
-from ..families.loading import check_pair, load_model, load_tokenizer
+from ..families.engines import open_engine
+from ..families.loading import load_any_tokenizer, load_model
+from ..families.registry import family_of
 from ..progress import log
 from ..publishing.card import model_card
 from ..publishing.contents import CARD
@@ -18,9 +20,10 @@ def scored_splits(job: Job) -> list[str]:
 
 
 def open_saved(job: Job, folder: OutputFolder, device: str | None) -> Validator:
-    model, tokenizer = load_model(folder.path, device), load_tokenizer(folder.path)
-    check_pair(model, tokenizer)
-    return Validator(model, tokenizer, job.plan.training["batch_tokens"], job.plan.decoding.bleu_tokenizer)
+    model, plan = load_model(folder.path, device), job.plan
+    tokenizer = family_of(model.config).paired(model.config, load_any_tokenizer(folder.path))
+    engine = open_engine(model, tokenizer)
+    return Validator(model, tokenizer, plan.training["batch_tokens"], plan.decoding.bleu_tokenizer, engine=engine)
 
 
 def score(job: Job, folder: OutputFolder, record: Record) -> None:
@@ -48,6 +51,6 @@ def score(job: Job, folder: OutputFolder, record: Record) -> None:
 
     if not folder.ledger.is_users(CARD):
         if wanted or folder.is_from_this_attempt(record):
-            folder.ledger.write(CARD, model_card(validator.model.config, validator.tokenizer.scheme, record))
+            folder.ledger.write(CARD, model_card(validator.model.config, validator.tokenizer, record))
     elif wanted:
         log.warning("%s has your edits, so the new scores are only in run.json", folder.path / CARD)

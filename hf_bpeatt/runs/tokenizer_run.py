@@ -73,4 +73,6 @@ def _checked_draft(inputs: Inputs, options: Settings, has_pairs: object) -> Draf
 
 
 def _learn(draft: Draft, pairs: Dataset | None) -> BpeattTokenizer:
-    return draft.builder.tokenizer(draft.sized_for(pairs), Material(pairs, draft.plan.inputs), draft.start_tokenizer)
+    return draft.family.builder().tokenizer(
+        draft.sized_for(pairs), Material(pairs, draft.plan.inputs), draft.start_tokenizer
+    )

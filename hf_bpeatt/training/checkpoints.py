@@ -13,6 +13,7 @@ from transformers import PreTrainedModel, TrainerCallback, TrainerControl, Train
 from ..config.arguments import BpeattTrainingArguments
 from ..files import open_output
 from ..publishing.contents import ADAPTER, WEIGHTS
+from ..publishing.hub import has_adapter
 from ..storage import check_intact, read_json
 from .budget import Budget, validation_scores
 
@@ -52,7 +53,7 @@ def load_average(model: PreTrainedModel, checkpoints: Sequence[Path]) -> None:
             for name, weights in load_file(file).items():
                 total[name] = total.get(name, 0) + weights.double()
     average = {name: (weights / len(checkpoints)).float() for name, weights in total.items()}
-    if hasattr(model, "peft_config"):
+    if has_adapter(model):
         from peft import set_peft_model_state_dict
 
         set_peft_model_state_dict(model, average)

@@ -42,7 +42,8 @@ class EpochNoise(TrainerCallback):
         model: PreTrainedModel,
         **_: object,
     ) -> None:
-        _set_dropout(model, model.config.dropout)
+        if args.dropout_warmup:
+            _set_dropout(model, model.config.dropout)
 
 
 def _set_dropout(model: PreTrainedModel, rate: float) -> None:

@@ -30,6 +30,7 @@ from ..config.arguments import BpeattTrainingArguments
 from ..families.registry import family_of
 from ..feeding.batching import TokenBatches
 from ..feeding.examples import Examples, collate
+from ..feeding.tokenizer import frame_of
 from ..files import writing
 from ..learning.spelling import Spelling
 from ..modeling.loss import IGNORED
@@ -49,7 +50,7 @@ class BpeattTrainer(Seq2SeqTrainer):
     """Trains on raw text: it batches by token count, segments afresh every epoch, and validates with BLEU.
 
     Args:
-        model: An hf-bpeatt model, or a PEFT model around one. It ends with the best or the averaged weights.
+        model: One of ours, a PEFT model around one, or a pretrained one. It ends with the best or the averaged weights.
         args: The settings.
         bleu_tokenizer: sacrebleu's; by default the one for the model's target language.
         **kwargs: `Seq2SeqTrainer`'s. `processing_class` is the tokenizer, and the datasets have the columns `source`
@@ -77,9 +78,12 @@ class BpeattTrainer(Seq2SeqTrainer):
         self, model: PreTrainedModel, args: BpeattTrainingArguments, *, bleu_tokenizer: str | None = None, **kwargs: Any
     ) -> None:
         _refuse_what_has_no_effect(model, args, kwargs)
-        super().__init__(model, args, **kwargs)
+        family = family_of(model.config)
+        tokenizer = family.paired(model.config, kwargs.get("processing_class"))
+        super().__init__(model, args, **kwargs | {"processing_class": tokenizer})
+        self.model_accepts_loss_kwargs = True  # A pretrained model's loss is ours too.
         self.label_smoother = None  # The model smooths, without building logits.
-        self.budget, self.builder = Budget(args), family_of(model.config).builder()
+        self.budget, self.builder = Budget(args), family.builder()
         shares = (args.process_index, args.world_size)
         self.validator = Validator(self.model, self.processing_class, args.batch_tokens, bleu_tokenizer, *shares)
         self._users_collator = kwargs.get("data_collator")
@@ -126,7 +130,9 @@ class BpeattTrainer(Seq2SeqTrainer):
             return super().compute_loss(model, {"decoder_input_ids": shifted, **inputs}, return_outputs, **kwargs)
         options = self.builder.loss_options(self.args)
         options = {**options, "loss_only": False} if return_outputs else options
-        return super().compute_loss(model, {**inputs, **options}, return_outputs, **kwargs)
+        with self.accelerator.autocast():
+            forward = self.builder.with_loss(model, self.model)
+            return super().compute_loss(forward, {**inputs, **options}, return_outputs, **kwargs)
 
     def floating_point_ops(self, inputs: Mapping[str, Tensor]) -> int:
         return 0  # The stock estimate counts the model's parameters at every step.
@@ -281,13 +287,13 @@ class BpeattTrainer(Seq2SeqTrainer):
         translations, scores = self.validator.measure(self.examples(pairs), **search)
         if self.compute_metrics is None:
             return translations, dict(scores)
-        sources, padding = list(pairs["source"]), self.processing_class.pad_token_id
+        sources, frame = list(pairs["source"]), frame_of(self.processing_class)
 
         def ids_of(texts: Sequence[str], fill: int) -> object:
             rows = self.processing_class.segment(texts, "target", None, sources).sentences
-            return rows.ending_in(self.processing_class.eos_token_id).padded(fill)
+            return frame.labels(rows).padded(fill)
 
-        outputs = EvalPrediction(ids_of(translations, padding), ids_of(list(pairs["target"]), IGNORED))
+        outputs = EvalPrediction(ids_of(translations, frame.pad), ids_of(list(pairs["target"]), IGNORED))
         return translations, scores | {
             name.removeprefix("eval_"): value for name, value in self.compute_metrics(outputs).items()
         }
@@ -350,6 +356,8 @@ def _refuse_what_has_no_effect(
 ) -> None:
     if not isinstance(args, BpeattTrainingArguments):
         raise TypeError("BpeattTrainer needs BpeattTrainingArguments")
+    if keywords.get("processing_class") is None:
+        raise ValueError("BpeattTrainer needs the model's tokenizer as its processing_class")
     given = {name for name, value in keywords.items() if value is not None}
     if not any(keywords.get("optimizers") or ()):  # type: ignore[arg-type]
         given.discard("optimizers")

@@ -10,11 +10,12 @@ from transformers import PreTrainedModel
 
 from ..evaluation.scores import Scorer
 from ..families.registry import family_of
+from ..families.search import Engine
 from ..feeding.batching import TokenBatches
 from ..feeding.examples import Examples
+from ..feeding.tokenizer import Tokenizer
 from ..progress import progress_bar
 from ..publishing.record import Scores
-from ..segmentation.tokenization_bpeatt import BpeattTokenizer
 from ..translation.translator import Translator
 
 
@@ -23,11 +24,12 @@ class Validator:
     """Each of the processes does its share of the work, and all get the whole result."""
 
     model: PreTrainedModel
-    tokenizer: BpeattTokenizer
+    tokenizer: Tokenizer
     batch_tokens: int
     bleu_tokenizer: str | None = None
     rank: int = 0
     processes: int = 1
+    engine: Engine | None = None  # For weights that no longer change.
 
     def measure(self, examples: Examples, **search: object) -> tuple[list[str], Scores]:
         """The loss is not smoothed. `search` is as for `translate`."""
@@ -40,7 +42,7 @@ class Validator:
     def translate(self, sources: Sequence[str], **search: object) -> list[str]:
         """`search` takes the keywords of `generate`."""
         beam, penalty = search.pop("num_beams", None), search.pop("length_penalty", None)
-        engine = family_of(self.model.config).torch_engine(self.model, **search)
+        engine = self.engine or family_of(self.model.config).torch_engine(self.model, self.tokenizer, **search)
         translator = Translator(self.model, self.tokenizer, beam, penalty, engine)  # type: ignore[arg-type]
         share = sources[self.rank :: self.processes]
         bar = progress_bar("Translating", total=len(share), unit=" lines", disable=self.rank > 0)
@@ -49,11 +51,12 @@ class Validator:
         return [shares[row % self.processes][row // self.processes] for row in range(len(sources))]
 
     def _loss(self, examples: Examples) -> float:
-        options, total = family_of(self.model.config).builder().loss_options(None), 0.0
+        builder, total = family_of(self.model.config).builder(), 0.0
+        forward, options = builder.with_loss(self.model, self.model), builder.loss_options(None)
         with as_deployed(self.model):
             for batch in TokenBatches.of(examples, self.batch_tokens, self.rank, self.processes):
                 inputs = {name: part.to(self.model.device) for name, part in examples[batch].items()}
-                total += self.model(**inputs, **options, num_items_in_batch=1).loss.item()
+                total += forward(**inputs, **options, num_items_in_batch=1).loss.item()
         return sum(self._gathered(total)) / int(examples.target_lengths.sum())
 
     def _gathered(self, share: object) -> list:

@@ -1,7 +1,7 @@
 """Before the model: a sentence's case is mended, and its literals, terms and unknown names give way to slots."""
 
 import html
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -62,37 +62,18 @@ class Masker:
     glossary: Glossary | None = None
 
     def __call__(self, sentence: str) -> Masked:
-        sentence = _ENTITY_IN_WORD.sub(_as_letter, sentence)
-        literals = list(find_literals(sentence))
-        start, end = _middle(sentence, literals)
-        before, sentence, after = sentence[:start], sentence[start:end], sentence[end:]
-        literals = [
-            Span(first - start, last - start, kind) for first, last, kind, _ in literals if start <= first < end
-        ]
-
+        before, sentence, after, literals = without_edges(sentence)
         text, was_upper = recased(sentence, literals, self.lexicon)
         spans = [span for span in literals if span.kind != "number" or self.lexicon.copies_numbers]
         if self.glossary:
-            spans = self._with_terms(self.glossary, sentence, spans)
+            spans = with_terms(self.glossary, sentence, spans, self._is_mistaken)
         spans += self.lexicon.find_names(text, spans)
         # A symbol that training never had could only be copied byte by byte.
         symbols = _SYMBOL.finditer(blanked(text, spans))
         spans += [Span(*found.span(), "emoji") for found in symbols if found[0] not in self.vocabulary.ids]
 
-        spans = _joined(sorted(spans))
-        fillings = tuple(self._filling(span, sentence, text, was_upper) for span in spans)
-        masked = replaced(text, [(span.start, span.end, spaced(span.kind, SLOTS[0])) for span in spans])
-        return Masked(masked, fillings, before, after, was_upper)
-
-    def _with_terms(self, glossary: Glossary, sentence: str, literals: list[Span]) -> list[Span]:
-        """A term may hold whole literals, as "Windows 2000" does, but no markup and no part of one."""
-        markup, spans = [span for span in literals if span.kind in (*TAGS, "placeholder")], list(literals)
-        for term in glossary.find(blanked(sentence, markup, "\0"), self._is_mistaken):
-            touched = [span for span in literals if span.start < term.end and term.start < span.end]
-            is_in_word = regex.match(r"['’](?!s\b)\p{L}", sentence[term.end : term.end + 3])  # as "can" in "can't"
-            if not is_in_word and all(term.start <= span.start and span.end <= term.end for span in touched):
-                spans = [span for span in spans if span not in touched] + [term]
-        return spans
+        masked = masked_at(text, spans, lambda span: self._filling(span, sentence, text, was_upper))
+        return masked._replace(before=before, after=after, was_upper=was_upper)
 
     def _is_mistaken(self, term: str, text: str) -> bool:
         """The acronyms IT and WHO are not the words "it" and "who"."""
@@ -108,6 +89,34 @@ class Masker:
             text = text.upper() if was_upper and not is_kept else text
             span = span._replace(kind="name") if is_kept else span
         return Filling(span.kind, text, hint_for(span.kind, recased[span.start : span.end], span.translation))
+
+
+def without_edges(sentence: str) -> tuple[str, str, str, list[Span]]:
+    """What stands before the words, the rest, what stands after them, and the literals of the rest."""
+    sentence = _ENTITY_IN_WORD.sub(_as_letter, sentence)
+    literals = list(find_literals(sentence))
+    start, end = _middle(sentence, literals)
+    inner = [Span(first - start, last - start, kind) for first, last, kind, _ in literals if start <= first < end]
+    return sentence[:start], sentence[start:end], sentence[end:], inner
+
+
+def with_terms(
+    glossary: Glossary, sentence: str, literals: list[Span], is_mistaken: Callable[[str, str], bool]
+) -> list[Span]:
+    """A term may hold whole literals, as "Windows 2000" does, but no markup and no part of one."""
+    markup, spans = [span for span in literals if span.kind in (*TAGS, "placeholder")], list(literals)
+    for term in glossary.find(blanked(sentence, markup, "\0"), is_mistaken):
+        touched = [span for span in literals if span.start < term.end and term.start < span.end]
+        is_in_word = regex.match(r"['’](?!s\b)\p{L}", sentence[term.end : term.end + 3])  # as "can" in "can't"
+        if not is_in_word and all(term.start <= span.start and span.end <= term.end for span in touched):
+            spans = [span for span in spans if span not in touched] + [term]
+    return spans
+
+
+def masked_at(text: str, spans: list[Span], filling: Callable[[Span], Filling]) -> Masked:
+    spans = _joined(sorted(spans))
+    edits = [(span.start, span.end, spaced(span.kind, SLOTS[0])) for span in spans]
+    return Masked(replaced(text, edits), tuple(map(filling, spans)))
 
 
 def _middle(sentence: str, literals: list[Span]) -> tuple[int, int]:

@@ -20,6 +20,8 @@ class BpeattTranslationPipeline(Pipeline):
         length_penalty: Higher prefers longer translations; by default the model's own.
         nbest: Give this many translations of each text.
         glossary: A file of terms, or a dict from each term to its translation, or to None to keep it.
+        src: The source language, for a pretrained model that knows several.
+        tgt: Likewise the target language.
 
     Returns:
         `{"translation_text": ...}` for each text; with `nbest`, a list of those, each with a `score`.
@@ -39,14 +41,17 @@ class BpeattTranslationPipeline(Pipeline):
         return super().__call__({"texts": [inputs] if isinstance(inputs, str) else list(inputs)}, **options)
 
     def _sanitize_parameters(self, **options: Any) -> tuple[dict, dict, dict]:
-        if unknown := options.keys() - {"num_beams", "length_penalty", "nbest", "glossary"}:
+        if unknown := options.keys() - {"num_beams", "length_penalty", "nbest", "glossary", "src", "tgt"}:
             raise ValueError(
-                f"unknown option {min(unknown)}; this pipeline takes num_beams, length_penalty, nbest and glossary"
+                f"unknown option {min(unknown)}; "
+                "this pipeline takes num_beams, length_penalty, nbest, glossary, src and tgt"
             )
         if options.get("glossary") is not None:  # Here, so that one given to `pipeline` is read only once.
             from .translator import as_glossary
 
-            options["glossary"] = as_glossary(options["glossary"], self.model.config)
+            options["glossary"] = as_glossary(
+                options["glossary"], self.model.config, options.get("src"), options.get("tgt")
+            )
         return {}, options, {}
 
     def preprocess(self, inputs: dict, **options: Any) -> dict:
@@ -59,10 +64,11 @@ class BpeattTranslationPipeline(Pipeline):
         length_penalty: float | None = None,
         nbest: int | None = None,
         glossary: Glossary | None = None,
+        **languages: str,
     ) -> dict:
         from .translator import Translator  # Not at the top: importing the package registers this class.
 
-        translator = Translator(self.model, self.tokenizer, num_beams, length_penalty, glossary=glossary)
+        translator = Translator(self.model, self.tokenizer, num_beams, length_penalty, None, glossary, **languages)
         if nbest is None:
             return {"results": [{"translation_text": text} for text in translator.translate(inputs["texts"])]}
         lists = translator.nbest(inputs["texts"], nbest)

@@ -1,40 +1,44 @@
 """Lines in, lines out: the one path behind the command line, the pipeline and validation."""
 
+import copy
 import math
 import re
 import sys
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from transformers import PreTrainedConfig, PreTrainedModel
 
 from ..documents.formats import TEXT, format_of, translate_document
 from ..documents.segments import Job
-from ..families.loading import check_pair, load_model, load_tokenizer
+from ..families.engines import open_engine
+from ..families.loading import load_any_tokenizer, load_model
 from ..families.registry import family_of
 from ..families.search import Engine, Hypothesis, Search, length_limits
+from ..feeding.tokenizer import Tokenizer
 from ..files import open_output_bytes, read_lines, refuse_same_file
 from ..languages import sentence_separator
 from ..progress import progress_bar
+from ..segmentation.splitter import Segmentation
 from ..segmentation.tokenization_bpeatt import BpeattTokenizer
 from ..text.glossary import Glossary
 from ..text.lexicon import lexicon_of
 from ..text.literals import IS_LETTER, has_words
-from ..text.slots import segment_slotted
+from ..text.slots import Slotted, segment_slotted
 from .masking import Masked, Masker
 from .repair import filled, without_loops
 from .sentences import split_sentences
+from .stand_ins import StandIns, keeps_literals, with_slots, with_stand_ins
 
 Terms = str | Path | Mapping[str, str | None] | Glossary
 
-ENGINES = ("torch", "ctranslate2")
 MAX_LINE_CHARACTERS = 100_000
 _LINE_BREAKS = re.compile("[\n\v\f\r\x1c-\x1e\x85\u2028\u2029]+")  # A model can spell any of them in bytes.
 
@@ -57,12 +61,14 @@ class Translator:
     """Translates lines of raw text, in batches of like length.
 
     Args:
-        model: A model in evaluation mode. `Translator.load` opens one with its tokenizer.
+        model: One of ours or a pretrained one, in evaluation mode. `Translator.load` opens one with its tokenizer.
         tokenizer: The model's tokenizer.
         beam: Hypotheses kept in search; by default the model's own number.
         length_penalty: Higher prefers longer translations; by default the model's own.
         engine: What searches; by default the model's `generate`.
         glossary: A file of terms, or a dict from each term to its translation, or to None to keep it.
+        src: The source language, for a pretrained model that knows several.
+        tgt: Likewise the target language.
 
     Example:
         ```python
@@ -73,25 +79,30 @@ class Translator:
     def __init__(
         self,
         model: PreTrainedModel,
-        tokenizer: BpeattTokenizer,
+        tokenizer: Any,
         beam: int | None = None,
         length_penalty: float | None = None,
         engine: Engine | None = None,
         glossary: Terms | None = None,
+        src: str | None = None,
+        tgt: str | None = None,
     ) -> None:
-        check_pair(model, tokenizer)
+        family, self.config = family_of(model.config), copy.copy(model.config)
+        self.tokenizer: Tokenizer = (tokenizer := family.paired(self.config, tokenizer, src, tgt))
         saved = model.generation_config
         self.beam = (saved.num_beams or 1) if beam is None else beam
         self.length_penalty = next(value for value in (length_penalty, saved.length_penalty, 1.0) if value is not None)
         if self.beam < 1:
             raise ValueError(f"the beam must be at least 1, not {self.beam}")
-        self.config, self.tokenizer = model.config, tokenizer
-        self.engine = engine or family_of(model.config).torch_engine(model)
+        self.engine = engine or family.torch_engine(model, tokenizer)
         # Measures a sentence as the encoder sees it.
         self._plain = tokenizer.with_settings(num_candidates=0) if tokenizer.scheme.num_candidates else tokenizer
         self._glossary = None if glossary is None else as_glossary(glossary, self.config)
-        self._lexicon, self.masker = lexicon_of(tokenizer.vocabulary), None
-        if self._lexicon and tokenizer.scheme.copy_slots and self.config.slot_token_ids:
+        self._lexicon = None if family.is_pretrained else lexicon_of(tokenizer.vocabulary)
+        self.masker: Masker | StandIns | None = None
+        if family.is_pretrained:
+            self.masker = StandIns(tokenizer.pieces, self._glossary)
+        elif self._lexicon and tokenizer.scheme.copy_slots and self.config.slot_token_ids:
             self.masker = Masker(tokenizer.vocabulary, self._lexicon, self._glossary)
         elif glossary is not None:
             raise ValueError("a glossary needs a model that was trained with copy_slots, as the default method is")
@@ -103,40 +114,39 @@ class Translator:
         beam: int | None = None,
         length_penalty: float | None = None,
         device: str | None = None,
-        engine: str = "torch",
+        engine: str | None = None,
         int8: bool = False,
         shortlist: bool = False,
         glossary: Terms | None = None,
         encoding: str = "utf-8",
+        src: str | None = None,
+        tgt: str | None = None,
         **tokenizer_settings: object,
     ) -> "Translator":
         """Open a saved model.
 
         Args:
-            name: A folder or a Hub id.
+            name: A folder or a Hub id: one of our models, or Marian, M2M100, NLLB, mBART or T5.
             beam: Hypotheses kept in search; by default the model's own number.
             length_penalty: Higher prefers longer translations; by default the model's own.
             device: Such as "cpu" or "cuda:1"; by default the GPU if there is one.
-            engine: "torch", or "ctranslate2" for large inputs.
+            engine: "ctranslate2" or "torch"; by default the first, if it can run the model on that device.
             int8: With CTranslate2, use 8-bit weights. It is faster, and can change words.
             shortlist: With CTranslate2, score only likely pieces. Likewise.
             glossary: A file of terms, or a dict from each term to its translation, or to None to keep it.
             encoding: Of a glossary file that is not UTF-8.
+            src: The source language, for a pretrained model that knows several.
+            tgt: Likewise the target language.
             **tokenizer_settings: Changes to the segmentation, such as `num_candidates=0`.
 
         Returns:
             A translator that is ready for use.
         """
-        if engine not in ENGINES:
-            raise ValueError(f"the engine must be one of {', '.join(ENGINES)}, not {engine!r}")
-        if engine == "torch" and (int8 or shortlist):
-            raise ValueError("int8 and the shortlist need the ctranslate2 engine")
-        model, tokenizer = load_model(name, device), load_tokenizer(name, **tokenizer_settings)
-        glossary = None if glossary is None else as_glossary(glossary, model.config, encoding)
-        if engine == "torch":
-            return cls(model, tokenizer, beam, length_penalty, glossary=glossary)
-        bulk = family_of(model.config).ctranslate2_engine(model, int8, shortlist, any_device=device is None)
-        return cls(model, tokenizer, beam, length_penalty, bulk, glossary)
+        model, tokenizer = load_model(name, device), load_any_tokenizer(name, **tokenizer_settings)
+        tokenizer = family_of(model.config).paired(model.config, tokenizer, src, tgt)
+        glossary = None if glossary is None else as_glossary(glossary, model.config, encoding=encoding)
+        searcher = open_engine(model, tokenizer, engine, int8, shortlist, any_device=device is None)
+        return cls(model, tokenizer, beam, length_penalty, searcher, glossary)
 
     def translate(self, lines: Sequence[str], advance: Callable[[int], object] = int) -> list[str]:
         """Translate each line.
@@ -207,20 +217,38 @@ class Translator:
         check_line_lengths(lines)
         sentences = [self._sentences_of(line) for line in lines]
         distinct = [sentence for sentence in dict.fromkeys(chain.from_iterable(sentences)) if has_words(sentence)]
-        parts = dict(zip(distinct, self._parts_of(distinct), strict=True))
-        wanted = [part for part in dict.fromkeys(chain.from_iterable(parts.values())) if IS_LETTER.search(part.text)]
-        outputs = dict(zip(wanted, self._run_model(wanted, search, advance), strict=True))
-        advance(max(0, len(lines) - len(wanted)))
+        if isinstance(masker := self.masker, StandIns):
+            found = self._translate([each for each in distinct if not masker.are_needed(each)], None, search, advance)
+            kept = {each for each, ranks in found.items() if keeps_literals(each, " ".join(p.text for p in ranks[0]))}
+            found |= self._translate([each for each in distinct if each not in kept], masker, search, int)
+        else:
+            found = self._translate(distinct, masker, search, advance)
+        advance(max(0, len(lines) - len(distinct)))
 
-        def finished(sentence: str, rank: int) -> Iterator[Translation]:
-            for part in parts.get(sentence, [Masked(sentence)]):
-                text, score = outputs[part][rank] if part in outputs else (part.numbered().text, math.nan)
-                yield Translation(filled(text, part) if self.masker and sentence in parts else text, score)
+        def parts(sentence: str, rank: int) -> list[Translation]:
+            return found[sentence][rank] if sentence in found else [Translation(sentence, math.nan)]
 
         return [
-            [self._join(line, own, [list(finished(each, rank)) for each in own]) for rank in range(search.nbest)]
+            [self._join(line, own, [parts(each, rank) for each in own]) for rank in range(search.nbest)]
             for line, own in zip(lines, sentences, strict=True)
         ]
+
+    def _translate(
+        self, sentences: list[str], masker: Masker | StandIns | None, search: Search, advance: Callable[[int], object]
+    ) -> dict[str, list[list[Translation]]]:
+        """For each sentence and rank, the finished translations of its parts."""
+        parts = self._parts_of(list(map(masker or Masked, sentences)))
+        wanted = [part for part in dict.fromkeys(chain.from_iterable(parts)) if IS_LETTER.search(part.text)]
+        outputs = dict(zip(wanted, self._run_model(wanted, search, advance), strict=True))
+
+        def finished(part: Masked, rank: int) -> Translation:
+            text, score = outputs[part][rank] if part in outputs else (part.numbered().text, math.nan)
+            return Translation(filled(text, part) if masker else text, score)
+
+        return {
+            sentence: [[finished(part, rank) for part in own] for rank in range(search.nbest)]
+            for sentence, own in zip(sentences, parts, strict=True)
+        }
 
     def _sentences_of(self, line: str) -> list[str]:
         if not has_words(line):
@@ -230,9 +258,8 @@ class Translator:
         language = self.config.source_language
         return [each for row in rows for each in split_sentences(row.strip(), language, self._lexicon, glossary)]
 
-    def _parts_of(self, sentences: list[str]) -> list[list[Masked]]:
+    def _parts_of(self, masked: list[Masked]) -> list[list[Masked]]:
         """What the model is to read of each sentence: one part, unless it is longer than any in training."""
-        masked = list(map(self.masker or Masked, sentences))
         counts = self._count_pieces([each.text for each in masked])
         longest = self.config.longest_source
         return [list(each.in_parts(math.ceil(count / longest))) for each, count in zip(masked, counts, strict=True)]
@@ -243,17 +270,17 @@ class Translator:
         """Its answers, with their slots. One that loops or is empty gets a second try."""
         if not parts:
             return []
-        sources = [part.numbered() for part in parts]
+        sources, uses_stand_ins = [part.numbered() for part in parts], isinstance(self.masker, StandIns)
+        if uses_stand_ins:
+            sources = [Slotted(with_stand_ins(source.text)) for source in sources]
         limits = length_limits(np.array(self._count_pieces([each.text for each in sources])), self.config.length_ratio)
-        search = replace(search, with_slots=self.masker is not None)
+        search = replace(search, with_slots=isinstance(self.masker, Masker))
 
         def run(rows: list[int], search: Search, advance: Callable[[int], object]) -> list[list[Hypothesis]]:
-            return self.engine.search(
-                segment_slotted(self.tokenizer, [sources[row] for row in rows]), limits[rows], search, advance
-            )
+            return self.engine.search(self._segment([sources[row] for row in rows]), limits[rows], search, advance)
 
         def mended(hypothesis: Hypothesis, source: str) -> tuple[Translation, bool]:
-            text = self.tokenizer._decode(hypothesis.ids, skip_special_tokens=True).strip()
+            text = self.tokenizer.decode(hypothesis.ids, skip_special_tokens=True).strip()
             text = _LINE_BREAKS.sub(" ", text)
             may_loop = len(set(pairwise(hypothesis.ids))) < len(hypothesis.ids) - 1
             sound = (without_loops(text, source) if may_loop else text) if any(map(str.isalnum, text)) else source
@@ -268,7 +295,18 @@ class Translator:
                 faulty, run(faulty, replace(search, beam=1, nbest=1, is_retry=True), int), strict=True
             ):
                 results[row][0] = mended(best, sources[row].text)
-        return [[translation for translation, _ in ranked] for ranked in results]
+        return [
+            [
+                each._replace(text=with_slots(each.text)) if uses_stand_ins and part.fillings else each
+                for each, _ in ranked
+            ]
+            for part, ranked in zip(parts, results, strict=True)
+        ]
+
+    def _segment(self, sources: list[Slotted]) -> Segmentation:
+        if self._lexicon:
+            return segment_slotted(cast(BpeattTokenizer, self.tokenizer), sources)
+        return self.tokenizer.segment([source.text for source in sources])
 
     def _count_pieces(self, sentences: list[str]) -> list[int]:
         return self._plain.segment(sentences).sentences.lengths.tolist()
@@ -286,12 +324,15 @@ class Translator:
         return Translation(_LINE_BREAKS.sub(" ", text), sum(scores) / max(len(scores), 1))
 
 
-def as_glossary(terms: Terms, config: PreTrainedConfig, encoding: str = "utf-8") -> Glossary:
+def as_glossary(
+    terms: Terms, config: PreTrainedConfig, src: str | None = None, tgt: str | None = None, encoding: str = "utf-8"
+) -> Glossary:
     if isinstance(terms, Glossary):
         return terms
     if isinstance(terms, Mapping):
         return Glossary(terms.items())
     from ..data.glossaries import read_glossary  # Its libraries take a while to import.
 
-    languages = config.source_language or "source", config.target_language or "target"
+    src, tgt = src or getattr(config, "source_language", None), tgt or getattr(config, "target_language", None)
+    languages = src or "source", tgt or "target"
     return Glossary(read_glossary(Path(terms), languages, encoding))

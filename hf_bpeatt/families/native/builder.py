@@ -3,16 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import cast
 
 import torch
 from safetensors.numpy import save
 from transformers import GenerationConfig, PreTrainedModel
 
 from ...config.arguments import VARIATIONS, BpeattTrainingArguments
+from ...config.effects import Rule
 from ...config.inputs import Inputs
 from ...config.methods import nearest_method
 from ...config.plan import Plan, Start
-from ...config.presets import nearest_preset
+from ...config.presets import PRETRAINED, nearest_preset
 from ...config.resolution import DROPOUTS
 from ...config.settings import names_in
 from ...feeding.examples import Examples
@@ -25,21 +27,23 @@ from ...learning.shortlist import MOST_PAIRS, learn_shortlist
 from ...learning.spelling import Spelling
 from ...learning.tokenizers import build_tokenizer
 from ...modeling.configuration_bpeatt import BpeattConfig
+from ...modeling.fusion import Fusion
 from ...modeling.modeling_bpeatt import BpeattForConditionalGeneration
 from ...progress import log
 from ...segmentation.segmenters import NeuralSegmenter
 from ...segmentation.tokenization_bpeatt import BpeattTokenizer
 from ...segmentation.vocabulary import EOS, FIRST_BYTE, PAD
-from ...storage import read_json
+from ...storage import FETCH_AGAIN, find_file, read_json
 from ...text.lexicon import Lexicon, lexicon_of
 from ..builder import Builder
-from ..loading import ADVICE, check_pair, find_file, load_model, load_tokenizer
+from ..loading import load_model, load_tokenizer
+from ..registry import family_of
 from .family import SHORTLIST_FILE
 
 _DICTIONARY_PAIRS = 50_000
 
 
-class NativeBuilder(Builder):
+class NativeBuilder(Builder[BpeattTokenizer]):
     def start(self, plan: Plan, tokenizer: BpeattTokenizer) -> Start:
         settings = asdict(tokenizer.scheme) | {"method": tokenizer.method or nearest_method(tokenizer.scheme)}
         for segmenter in tokenizer.splitter.segmenters.values():
@@ -52,12 +56,12 @@ class NativeBuilder(Builder):
         if not (name := plan.inputs.init_from):
             return start
         model = load_model(name, "cpu")
-        check_pair(model, tokenizer)
+        family_of(model.config).paired(model.config, tokenizer)
         config, search = model.config, model.generation_config
         shape = {setting: getattr(config, setting) for setting in names_in(BpeattConfig)}
         # Format 3 kept the preset and BLEU's tokenizer only in the run's record.
         record = None if config.preset else find_file(name, "run.json")
-        recipe = read_json(record, ADVICE)["settings"] if record else vars(config)
+        recipe = read_json(record, FETCH_AGAIN)["settings"] if record else vars(config)
         found = {
             "preset": recipe.get("preset") or nearest_preset(shape),
             "bleu_tokenizer": recipe.get("bleu_tokenizer") if config.target_language == plan.inputs.tgt else None,
@@ -65,18 +69,30 @@ class NativeBuilder(Builder):
             "beam": search.num_beams,
             "length_penalty": search.length_penalty,
         }
+        if not config.fusion_layers:
+            del shape["fusion_layers"]  # It can gain some.
         settings |= shape | {setting: value for setting, value in found.items() if value is not None}
         return replace(start, settings=settings, has_phrases=config.num_phrases > 0)
 
     def tokenizer(self, plan: Plan, material: Material, start: BpeattTokenizer | None) -> BpeattTokenizer:
-        if plan.inputs.init_from and plan.scheme.num_candidates and not plan.model["fusion_layers"]:
-            raise ValueError(f"{plan.inputs.init_from} has no fusion layer to read candidates; choose another --method")
-        return build_tokenizer(plan, material, start)
+        return start if start and not plan.trains else build_tokenizer(plan, material, start)
+
+    def rules(self, plan: Plan) -> list[Rule]:
+        lora = Rule(True, ["lora", "lora_rank"], "LoRA is for pretrained models; ours are small enough to train whole")
+        return [*super().rules(plan), lora]
+
+    def check(self, plan: Plan) -> None:
+        if plan.recipe.preset == PRETRAINED:
+            raise ValueError(f"the preset {PRETRAINED} has no shape; it needs a Hub model as --init-from")
 
     def model(self, plan: Plan, tokenizer: BpeattTokenizer) -> PreTrainedModel:
         if name := plan.inputs.init_from:
             model = load_model(name, "cpu", **{setting: plan.model[setting] for setting in DROPOUTS})
             _add_pieces(model, load_tokenizer(name), tokenizer)
+            if plan.model["fusion_layers"] > model.config.fusion_layers:
+                model.config.fusion_layers = plan.model["fusion_layers"]
+                model.get_encoder().fusion = Fusion(model.config)
+                model.get_encoder().fusion.silence()
         else:
             config = BpeattConfig(vocab_size=len(tokenizer), longest_source=0, **plan.model)
             model = BpeattForConditionalGeneration(config)
@@ -102,13 +118,13 @@ class NativeBuilder(Builder):
 
     def prepare(self, model: PreTrainedModel, examples: Examples, args: BpeattTrainingArguments) -> None:
         # Translation uses the lengths to split paragraphs and to stop a model that loops.
-        config = model.config
+        config, vocabulary = model.config, cast(BpeattTokenizer, examples.tokenizer).vocabulary
         config.longest_source = max(config.longest_source, int(examples.source_lengths.max()))
         config.length_ratio = round(float(examples.target_lengths.sum() / examples.source_lengths.sum()), 2)
-        config.vocabulary_digest = examples.tokenizer.vocabulary.digest
+        config.vocabulary_digest = vocabulary.digest
         examples.variation = _variation(examples, args)
         if examples.variation and examples.variation.has_slots:
-            config.slot_token_ids = examples.tokenizer.vocabulary.slot_ids
+            config.slot_token_ids = vocabulary.slot_ids
         if not args.phrases or config.num_phrases:
             return
         if hasattr(model, "peft_config"):
@@ -128,7 +144,7 @@ class NativeBuilder(Builder):
 
 
 def _variation(examples: Examples, args: BpeattTrainingArguments) -> Variation | None:
-    tokenizer, strengths = examples.tokenizer, {name: getattr(args, name) for name in VARIATIONS}
+    tokenizer, strengths = cast(BpeattTokenizer, examples.tokenizer), {name: getattr(args, name) for name in VARIATIONS}
     if "labels" in examples.pairs.column_names or not (tokenizer.scheme.has_hints or any(strengths.values())):
         return None
     pairs = examples.pairs.with_format(None)

@@ -6,20 +6,22 @@ from ctranslate2.specs import Activation, LayerSpec, TransformerDecoderSpec, Tra
 from torch import nn
 from transformers import PreTrainedModel
 
+from ...modeling.configuration_bpeatt import BpeattConfig
 from ...modeling.layers import DecoderLayer, EncoderLayer
 from ...modeling.positions import sinusoids
 
 _ACTIVATIONS = {"relu": Activation.RELU, "gelu": Activation.GELU, "silu": Activation.SWISH, "swish": Activation.SWISH}
 
 
+def obstacle(config: BpeattConfig) -> str | None:
+    if config.activation_function not in _ACTIVATIONS:
+        return f"the activation {config.activation_function}"
+    return None if config.encoder_attention_heads == config.decoder_attention_heads else "different numbers of heads"
+
+
 def model_spec(model: PreTrainedModel, source_embeddings: np.ndarray, positions: int) -> TransformerSpec:
-    """Tokens are named by their ids. `source_embeddings` are already scaled."""
+    """`source_embeddings` are already scaled."""
     config, encoder, decoder = model.config, model.model.encoder, model.model.decoder
-    if (
-        config.activation_function not in _ACTIVATIONS
-        or config.encoder_attention_heads != config.decoder_attention_heads
-    ):
-        raise ValueError("CTranslate2 cannot run this model's activation or head counts; use --engine torch")
     options = {
         "num_heads": config.encoder_attention_heads,
         "pre_norm": config.normalize_before,
@@ -42,16 +44,7 @@ def model_spec(model: PreTrainedModel, source_embeddings: np.ndarray, positions:
     spec.encoder.scale_embeddings, spec.encoder.embeddings[0].weight = False, source_embeddings
     spec.decoder.scale_embeddings = config.scale_embedding
     spec.decoder.embeddings.weight = spec.decoder.projection.weight = _array(model.lm_head.weight)
-
-    spec.register_source_vocabulary([str(index) for index in range(len(source_embeddings))])
-    spec.register_target_vocabulary([str(index) for index in range(config.vocab_size)])
-    spec.config.unk_token = spec.config.bos_token = str(config.pad_token_id)
-    spec.config.decoder_start_token, spec.config.eos_token = (
-        str(config.decoder_start_token_id),
-        str(config.eos_token_id),
-    )
     spec.config.layer_norm_epsilon = decoder.layers[0].final_layer_norm.eps
-    spec.validate()
     return spec
 
 

@@ -1,10 +1,10 @@
 """Opening and running our own model."""
 
-from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer, PreTrainedModel
 
+from ...feeding.tokenizer import Tokenizer
 from ...modeling.configuration_bpeatt import BpeattConfig
 from ...modeling.modeling_bpeatt import BpeattForConditionalGeneration, BpeattModel
 from ...segmentation.tokenization_bpeatt import BpeattTokenizer
@@ -18,10 +18,10 @@ SHORTLIST_FILE = "shortlist.safetensors"
 
 
 class NativeFamily(Family):
-    config_class = BpeattConfig
-    tokenizer_class = BpeattTokenizer
+    model_types = (BpeattConfig.model_type,)
+    tokenizer_classes = (BpeattTokenizer.__name__,)
+    tokenizer_files = tuple(BpeattTokenizer.vocab_files_names.values())
     extra_files = (SHORTLIST_FILE,)
-    carries_code = True
 
     def register(self) -> None:
         AutoConfig.register(BpeattConfig.model_type, BpeattConfig)
@@ -34,9 +34,12 @@ class NativeFamily(Family):
 
         return NativeBuilder()
 
-    def ctranslate2_engine(self, model: PreTrainedModel, int8: bool, shortlist: bool, any_device: bool) -> Engine:
-        if find_spec("ctranslate2") is None:
-            raise ImportError("this engine is an optional extra: pip install ctranslate2")
+    def ctranslate2_obstacle(self, model: PreTrainedModel) -> str | None:
+        from .ctranslate2_spec import obstacle
+
+        return obstacle(model.config)
+
+    def ctranslate2_engine(self, model: PreTrainedModel, tokenizer: Tokenizer, int8: bool, shortlist: bool) -> Engine:
         from .ctranslate2_engine import CTranslate2Engine
 
-        return CTranslate2Engine(model, int8, shortlist, any_device)
+        return CTranslate2Engine(model, int8, shortlist)

@@ -39,6 +39,8 @@ class SgmrBuilder(NativeBuilder):
             "consistency",
             "shared_spelling",
             "phrases",
+            "lora",
+            "lora_rank",
             *VARIATIONS,
             "gradient_checkpointing",
             "activation_checkpointing",

@@ -2,9 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer, PreTrainedConfig
 
-from ..interface import Family
+from ...feeding.tokenizer import Tokenizer
+from ..interface import Family, Usage
 from .model import SgmrConfig, SgmrForConditionalGeneration
 from .tokenizer import SgmrTokenizer
 
@@ -13,8 +14,9 @@ if TYPE_CHECKING:
 
 
 class SgmrFamily(Family):
-    config_class = SgmrConfig
-    tokenizer_class = SgmrTokenizer
+    model_types = (SgmrConfig.model_type,)
+    tokenizer_classes = (SgmrTokenizer.__name__,)
+    tokenizer_files = tuple(SgmrTokenizer.vocab_files_names.values())
     methods = ("sgmr",)
 
     def register(self) -> None:
@@ -26,3 +28,6 @@ class SgmrFamily(Family):
         from .builder import SgmrBuilder
 
         return SgmrBuilder()
+
+    def usage(self, config: PreTrainedConfig, tokenizer: Tokenizer) -> Usage:
+        return Usage(("hf-bpeatt",))

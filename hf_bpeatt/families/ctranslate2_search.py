@@ -1,0 +1,86 @@
+"""Searching with CTranslate2. Its tokens are named by their ids."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import ctranslate2
+import numpy as np
+import torch
+from ctranslate2.specs import TransformerSpec
+
+from ..feeding.tokenizer import Frame
+from ..segmentation.ragged import Ragged
+from .search import RETRY_LENGTH, RETRY_NGRAM, Hypothesis, Search, length_batches
+
+_CPU_SENTENCES, _SHORTLIST_SENTENCES, _GPU_SENTENCES = 32, 16, 256  # A batch's shortlist joins its sentences'.
+
+
+def load_spec(
+    spec: TransformerSpec, frame: Frame, device: torch.device, int8: bool, vocabulary_map: str | None = None
+) -> ctranslate2.Translator:
+    """`spec` has only its weights so far."""
+    spec.register_source_vocabulary(list(map(str, range(len(spec.encoder.embeddings[0].weight)))))
+    spec.register_target_vocabulary(list(map(str, range(len(spec.decoder.projection.weight)))))
+    spec.config.unk_token = spec.config.bos_token = str(frame.pad)
+    spec.config.decoder_start_token, spec.config.eos_token = str(frame.start), str(frame.end)
+    spec.validate()
+    with tempfile.TemporaryDirectory() as folder:
+        spec.save(folder)
+        if vocabulary_map is not None:
+            Path(folder, "vmap.txt").write_text(vocabulary_map)
+        return ctranslate2.Translator(
+            folder,
+            device.type,
+            device_index=device.index or 0,
+            compute_type="int8" if int8 else "float32",
+            # One batch on each core is faster than all cores on one batch.
+            inter_threads=torch.get_num_threads() if device.type == "cpu" else 1,
+            intra_threads=1,
+        )
+
+
+def search_with(
+    translator: ctranslate2.Translator,
+    sentences: Ragged,
+    frame: Frame,
+    limits: np.ndarray,
+    search: Search,
+    advance: Callable[[int], object],
+    forbidden: list[list[int]],
+    **options: object,
+) -> list[list[Hypothesis]]:
+    """`sentences` are framed. `forbidden` holds sequences of ids, and `options` are for `translate_batch`."""
+    tokens, prefix = [list(map(str, row)) for row in sentences.tolist()], list(map(str, frame.before_target))
+    limits = (limits + len(prefix)).clip(max=frame.positions)
+    on_cpu = translator.device == "cpu"
+    size = _GPU_SENTENCES if not on_cpu else _SHORTLIST_SENTENCES if options.get("use_vmap") else _CPU_SENTENCES
+    options = {"min_decoding_length": 0, **options}
+    if search.is_retry:
+        options |= {"min_decoding_length": RETRY_LENGTH + len(prefix), "no_repeat_ngram_size": RETRY_NGRAM}
+
+    def submit(rows: np.ndarray) -> list:
+        return translator.translate_batch(
+            [tokens[row] for row in rows],
+            [prefix] * len(rows) if prefix else None,
+            asynchronous=True,
+            beam_size=search.beam,
+            num_hypotheses=search.nbest,
+            length_penalty=search.length_penalty,
+            return_scores=search.with_scores,
+            max_input_length=0,
+            max_decoding_length=int(limits[rows].max()),
+            suppress_sequences=[list(map(str, sequence)) for sequence in forbidden],
+            **options,
+        )
+
+    pending: list[tuple[int, ctranslate2.AsyncTranslationResult]] = []
+    for rows in length_batches(limits, min(size, -(-len(limits) // translator.num_translators))):
+        pending += zip(rows, submit(rows), strict=True)  # Waits while the workers' queue is full.
+        advance(len(rows))
+    results: list[list[Hypothesis]] = [[] for _ in limits]
+    for row, future in pending:
+        found = future.result()
+        for names, score in zip(found.hypotheses, found.scores or [None] * search.nbest, strict=True):
+            results[row].append(Hypothesis(list(map(int, names[len(prefix) : limits[row] - 1])), score))
+    return results
