@@ -17,6 +17,7 @@ import hypothesis
 import pytest
 from filelock import FileLock
 from helpers import toy, write_corpus
+from tiny_checkpoints import save_checkpoint
 
 import hf_bpeatt
 from hf_bpeatt.cli.main import main, run
@@ -91,6 +92,20 @@ def default_model():
     shape = {"d_model": 64, "encoder_ffn_dim": 128, "decoder_ffn_dim": 128, "encoder_layers": 2, "dropout": 0.0}
     sizes = {"vocab_size": 250, "max_steps": 700, "batch_tokens": 600}
     return trained_once("default", "demo", preset="tiny", eval_strategy="no", bf16=False, **shape, **sizes)
+
+
+@pytest.fixture(scope="session")
+def checkpoint(demo):
+    """For each kind of pretrained model, the folder of a tiny one that translates the demo corpus after a fashion."""
+
+    def folder_of(kind):
+        folder = SCRATCH / "pretrained" / kind
+        with FileLock(SCRATCH / f"pretrained-{kind}.lock"):
+            if not (folder / "README.md").exists():
+                save_checkpoint(kind, demo["train"], folder)
+        return folder
+
+    return folder_of
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from ..progress import progress_bar
 from ..segmentation.joiners import piece_texts
 from ..segmentation.mgs import split_group
 from ..segmentation.scheme import Side
+from ..segmentation.tokenization_bpeatt import BpeattTokenizer
 
 Pieces = tuple[str, ...]
 Tally = Mapping[str, Counter[Pieces]]  # How often each word got each segmentation.
@@ -23,14 +24,15 @@ def segmented_words(
     tokenizer: Tokenizer, lines: Sequence[str], side: Side, sources: Sequence[str] | None = None
 ) -> Iterator[list[list[Pieces]]]:
     """For each line, for each word: its pieces as text, then those of its candidates."""
+    # A pretrained model's ids have no markers.
+    split = split_group if isinstance(tokenizer, BpeattTokenizer) else lambda word: [word]
     with progress_bar("Segmenting", total=len(lines), unit=" lines") as bar:
         for start in range(0, len(lines), _LINES_PER_CALL):
             block = slice(start, start + _LINES_PER_CALL)
             segmentation = tokenizer.segment(lines[block], side, sources=sources and sources[block])
             words = list(map(tuple, segmentation.words.tolist()))
             texts = {
-                word: [tuple(piece_texts(map(tokenizer.bytes_of, ids))) for ids in split_group(word)]
-                for word in set(words)
+                word: [tuple(piece_texts(map(tokenizer.bytes_of, ids))) for ids in split(word)] for word in set(words)
             }
             for first, last in pairwise(segmentation.sentence_offsets.tolist()):
                 yield [texts[word] for word in words[first:last]]

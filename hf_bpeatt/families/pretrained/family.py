@@ -11,7 +11,7 @@ from ...modeling.modeling_fused import FUSED
 from ...storage import FETCH_AGAIN, check_intact, find_file
 from ..interface import Family, Usage, Weights
 from ..search import Engine
-from .prompts import frame_for, note_languages
+from .prompts import frame_for, instruction, is_t5, note_languages
 from .safe_weights import find_safetensors
 from .tokenizer import StockTokenizer
 
@@ -85,6 +85,8 @@ class PretrainedFamily(Family):
         usage, added = Usage(needs, hasattr(config, "fusion")), stock("")["input_ids"]
         if added == [*frame.before_source, *frame.after_source]:
             return usage
-        before = "".join(stock.convert_ids_to_tokens(frame.before_source)).replace("▁", " ").strip() + " "
+        if is_t5(config) and not tokenizer.pieces.codes:
+            return usage._replace(before=instruction(config))
+        before = "".join(stock.convert_ids_to_tokens(frame.before_source)).lstrip("▁") + " " * bool(frame.before_source)
         after = "".join(stock.convert_ids_to_tokens(frame.after_source)) * (added != list(frame.after_source))
         return usage._replace(before=before, after=after)
