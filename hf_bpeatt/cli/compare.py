@@ -12,11 +12,12 @@ from ..config.settings import SECTIONS
 from ..runs.planning import Job
 from ..storage import locked
 from .options import Parser
-from .training_options import add_data_options, add_settings, inputs_of, parse
+from .training_options import add_data_options, add_more_data_options, add_settings, inputs_of, parse
 
 
 def main(parser: Parser, arguments: list[str]) -> None:
     add_data_options(parser).add_argument("--init-from", metavar="MODEL", help="fine-tune it; it gets a row too")
+    add_more_data_options(parser)
     parser.add_argument(
         "--methods", metavar="M,M,...", help="the first is the baseline; M:NAME=VALUE changes a setting"
     )

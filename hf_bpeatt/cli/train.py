@@ -17,7 +17,7 @@ from ..runs.output_folder import translations_file
 from ..runs.processes import is_main_process
 from ..runs.run import run
 from .options import Parser
-from .training_options import add_data_options, add_settings, add_start_options, inputs_of, parse
+from .training_options import add_data_options, add_more_data_options, add_settings, add_start_options, inputs_of, parse
 
 _EXAMPLES_SHOWN = 3
 
@@ -25,6 +25,7 @@ _EXAMPLES_SHOWN = 3
 def main(parser: Parser, arguments: list[str]) -> None:
     data = add_data_options(parser)
     data.add_argument("--target-segmentation", metavar="FILE", help="@@ text that says how to cut the targets")
+    add_more_data_options(parser)
     add_start_options(parser).add_argument("--init-from", metavar="MODEL", help="fine-tune this model")
     add_settings(parser, SECTIONS)
     options, given = parse(parser, arguments)

@@ -50,6 +50,16 @@ def add_data_options(parser: Parser) -> argparse._ArgumentGroup:
     return data
 
 
+def add_more_data_options(parser: Parser) -> None:
+    more = parser.add_argument_group("learning from more than one corpus")
+    files: Settings = {"nargs": "+", "default": [], "action": "extend", "metavar": "FILE"}
+    more.add_argument("--weights", nargs="+", type=float, default=[], metavar="X", help="one for each --train corpus")
+    more.add_argument("--target-text", **files, help="text in the target language, to translate back and learn from")
+    more.add_argument("--back-translator", metavar="MODEL", help="the model that does so (default: train one)")
+    more.add_argument("--teacher", metavar="MODEL", help="learn from its translations of the sources too")
+    more.add_argument("--source-text", **files, help="more text in the source language, for the teacher")
+
+
 def add_start_options(parser: Parser) -> argparse._ArgumentGroup:
     start = parser.add_argument_group("starting from earlier work")
     start.add_argument("--tokenizer", metavar="DIR", help="reuse this tokenizer's vocabulary, method and segmenters")
@@ -120,7 +130,7 @@ def parse(parser: Parser, arguments: list[str]) -> tuple[argparse.Namespace, Set
 
 
 def inputs_of(parser: Parser, options: argparse.Namespace, needs_pairs: bool = True) -> Inputs:
-    of_pairs = [options.data or options.train, options.src, options.tgt]
+    of_pairs = [options.data or options.train or getattr(options, "source_text", None), options.src, options.tgt]
     if not all(of_pairs) and (needs_pairs or of_pairs[0] or options.dev or options.test):
         parser.error("--data (or --train), --src and --tgt are required")
     others = {item.name: getattr(options, item.name) for item in fields(Inputs) if hasattr(options, item.name)}

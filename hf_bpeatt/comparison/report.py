@@ -51,7 +51,9 @@ def _charts(results: dict[str, Any]) -> dict[str, Figure]:
         for name, system in systems.items()
     }
     stages = next(iter(systems.values()))["seconds"]
-    minutes = {stage: {name: system["seconds"][stage] / 60 for name, system in systems.items()} for stage in stages}
+    minutes = {
+        stage: {name: system["seconds"].get(stage, 0) / 60 for name, system in systems.items()} for stage in stages
+    }
     charts = {
         "learning": plots.line_chart(curves, "epoch", "dev BLEU"),
         "time": plots.bar_chart(minutes, "", "minutes"),

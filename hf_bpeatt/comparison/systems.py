@@ -7,19 +7,18 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
-from ..config.effects import refuse
+from ..config.effects import OPTIONAL_INPUTS, refuse
 from ..config.inputs import Inputs
 from ..config.plan import Settings
 from ..config.settings import checked, overridden
 from ..progress import log
-from ..runs.planning import Draft, check_for_training
+from ..runs.planning import without_idle_settings
 from ..runs.run import run
 from .jobs import run_jobs
 
 # These decide the data or the scoring.
 _SAME_FOR_ALL = {"lowercase", "pretokenized", "max_words", "max_ratio", "bleu_tokenizer", "seed", "method"}
 UNTOUCHED = "untouched"
-_FILES = ("text", "word_counts", "target_segmentation")
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +39,7 @@ def untouched(baseline: System, seed: int) -> System:
     """The model of --init-from as it is, with the data and the search of the others."""
     settings = overridden(baseline.settings, {"num_train_epochs": 0, "seed": seed})
     kept = {name: value for name, value in settings.items() if name != "method"}
-    return _without_idle_settings(System(UNTOUCHED, baseline.inputs, kept))[0]
+    return System(UNTOUCHED, *without_idle_settings(baseline.inputs, kept)[:2])
 
 
 def parse_systems(names: Sequence[str], inputs: Inputs, shared: Settings, varied: bool = False) -> list[System]:
@@ -56,17 +55,18 @@ def parse_systems(names: Sequence[str], inputs: Inputs, shared: Settings, varied
         own = dict(
             change.replace("-", "_", change.partition("=")[0].count("-")).partition("=")[::2] for change in changes
         )
-        files = {key: own.pop(key) for key in ("target_segmentation", "tokenizer") if key in own}
+        files: Settings = {key: own.pop(key) for key in ("target_segmentation", "tokenizer") if key in own}
         own = checked(own, f"{name}: ")
         if unfair := own.keys() & _SAME_FOR_ALL:
             raise ValueError(f"{name}: every system must have the same {min(unfair)}; give it as an option of its own")
-        system = System(name, replace(inputs, **files), overridden(shared, {"method": method, **own}))
-        system, dropped = _without_idle_settings(system)
-        systems.append(system)
+        own_inputs, settings, dropped = without_idle_settings(
+            replace(inputs, **files), overridden(shared, {"method": method, **own})
+        )
+        systems.append(system := System(name, own_inputs, settings))
         # A shared setting needs one system that uses it, and a system's own needs that system or one of its sweep.
         owner = name.rpartition(":")[0] if varied else name
         own = dict(list(own.items())[:-1]) if varied else own
-        for setting in {*system.settings, *dropped, *(key for key in _FILES if getattr(system.inputs, key))}:
+        for setting in {*system.settings, *dropped, *(key for key in OPTIONAL_INPUTS if getattr(system.inputs, key))}:
             key = setting, owner if setting in own else ""
             if setting in dropped:
                 idle[key] = dropped[setting]
@@ -76,17 +76,6 @@ def parse_systems(names: Sequence[str], inputs: Inputs, shared: Settings, varied
     if len({system.folder(Path(), 0) for system in systems}) < len(systems):
         raise ValueError("two systems' names differ only in punctuation, so they would share a folder")
     return systems
-
-
-def _without_idle_settings(system: System) -> tuple[System, dict[str, str]]:
-    """The system with only the settings that it uses, checked, and why it does not use the others."""
-    dropped: dict[str, str] = {}
-    while idle := (draft := Draft.of(system.inputs, system.settings)).idle_settings():
-        dropped |= idle
-        inputs = replace(system.inputs, **{name: getattr(Inputs, name) for name in idle if name in _FILES})
-        system = System(system.name, inputs, {key: value for key, value in system.settings.items() if key not in idle})
-    check_for_training(draft)
-    return system, dropped
 
 
 def train_systems(systems: Sequence[System], seeds: Sequence[int], root: Path, jobs: int, overwrite: bool) -> None:

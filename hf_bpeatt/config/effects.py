@@ -8,9 +8,19 @@ from ..modeling.configuration_bpeatt import BpeattConfig
 from ..segmentation.network import NetworkConfig
 from ..segmentation.scheme import COUNT_SEGMENTERS, WORD_SEGMENTERS, Scheme
 from .arguments import VARIATIONS, BpeattTrainingArguments
-from .plan import Adaptation, Decoding, Plan, SegmenterTraining, VocabularySize
+from .plan import Adaptation, Decoding, Plan, SegmenterTraining, Synthesis, VocabularySize
 from .resolution import DROPOUTS
 from .settings import all_settings, names_in
+
+OPTIONAL_INPUTS = (
+    "text",
+    "word_counts",
+    "target_segmentation",
+    "target_text",
+    "back_translator",
+    "source_text",
+    "teacher",
+)
 
 
 class Rule(NamedTuple):
@@ -24,7 +34,7 @@ class Rule(NamedTuple):
 def idle_settings(plan: Plan, rules: Iterable[Rule]) -> dict[str, str]:
     """What the user gave in vain, each with the reason."""
     started_with = plan.start.settings if plan.start else {}
-    files = {name for name in ("text", "word_counts", "target_segmentation") if getattr(plan.inputs, name)}
+    files = {name for name in OPTIONAL_INPUTS if getattr(plan.inputs, name)}
 
     def asks_for_something(name: str) -> bool:
         value = plan.given[name]
@@ -53,7 +63,7 @@ def rules_for_a_run(plan: Plan) -> list[Rule]:
 
 def rules_for_a_tokenizer(plan: Plan, has_pairs: bool) -> list[Rule]:
     """Its settings for draws and candidates are saved with it, so they need no use yet."""
-    of_training = {*names_in(BpeattConfig, BpeattTrainingArguments, Decoding, Adaptation), "co_teaching"} - {
+    of_training = {*names_in(BpeattConfig, BpeattTrainingArguments, Decoding, Adaptation, Synthesis), "co_teaching"} - {
         "seed",
         "use_cpu",
     }
@@ -146,7 +156,8 @@ def _model_rules(plan: Plan) -> list[Rule]:
         *(name for name in of_training if "hub_" in name),
     }
     return [
-        Rule(not plan.trains, of_training - of_any_run, "with 0 epochs the model is only scored"),
+        Rule(not plan.trains, {*of_training, *OPTIONAL_INPUTS} - of_any_run, "with 0 epochs the model is only scored"),
+        Rule(not plan.inputs.target_text, ["text_ratio"], "add --target-text"),
         Rule(plan.inputs.init_from, shape, "the model of --init-from keeps its shape"),
         Rule(plan.start and plan.start.has_phrases, ["phrases"], "the model of --init-from keeps its phrases"),
         Rule(plan.model.get("dropout") == 0, ["dropout_warmup"], "dropout is 0"),

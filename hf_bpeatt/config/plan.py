@@ -35,6 +35,15 @@ class Adaptation:
 
 
 @dataclass(frozen=True)
+class Synthesis:
+    text_ratio: Annotated[float, "the most lines of --target-text to use for each real pair"] = 10.0
+
+    def __post_init__(self) -> None:
+        if self.text_ratio <= 0:
+            raise ValueError("text_ratio must be above 0")
+
+
+@dataclass(frozen=True)
 class VocabularySize:
     vocab_size: Annotated[int | None, "pieces to learn, characters included; by default sized by the corpus"] = None
     merges: Annotated[int | None, "merges to learn, in place of vocab_size"] = None
@@ -87,6 +96,7 @@ class Plan:
     start: Start | None
     recipe: Recipe
     adaptation: Adaptation
+    synthesis: Synthesis
     cleaning: Cleaning
     vocabulary: VocabularySize
     scheme: Scheme

@@ -16,7 +16,7 @@ from .arguments import VARIATIONS, BpeattTrainingArguments
 from .hardware import device_defaults
 from .inputs import Inputs
 from .methods import METHODS, default_method
-from .plan import Adaptation, Decoding, Plan, Recipe, SegmenterTraining, Settings, Start, VocabularySize
+from .plan import Adaptation, Decoding, Plan, Recipe, SegmenterTraining, Settings, Start, Synthesis, VocabularySize
 from .presets import PRESETS, default_preset, preset_settings
 from .settings import keywords_of, names_in, overridden
 
@@ -53,6 +53,7 @@ def resolve(inputs: Inputs, given: Settings, start: Start | None = None, corpus_
         start,
         Recipe(**keywords_of(Recipe, chosen)),
         Adaptation(**keywords_of(Adaptation, chosen)),
+        Synthesis(**keywords_of(Synthesis, chosen)),
         Cleaning(**keywords_of(Cleaning, chosen)),
         VocabularySize(**keywords_of(VocabularySize, chosen)),
         replace(scheme, pretokenized=True) if inputs.codes else scheme,  # subword-nmt splits at spaces only.

@@ -17,11 +17,12 @@ from ..modeling.configuration_bpeatt import BpeattConfig
 from ..segmentation.network import NetworkConfig
 from ..segmentation.scheme import Scheme
 from .arguments import BpeattTrainingArguments
-from .plan import Adaptation, Decoding, Recipe, SegmenterTraining, Settings, VocabularySize
+from .plan import Adaptation, Decoding, Recipe, SegmenterTraining, Settings, Synthesis, VocabularySize
 
 SECTIONS = {
     Recipe: "method and preset",
     Adaptation: "fine-tuning a pretrained model",
+    Synthesis: "back-translation",
     Cleaning: "cleaning",
     VocabularySize: "vocabulary",
     Scheme: "segmentation",

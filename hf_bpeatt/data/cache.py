@@ -16,6 +16,7 @@ from ..progress import progress_bar
 
 ROWS_PER_BATCH = 10_000
 PAIRS = pa.schema({"source": pa.string(), "target": pa.string()})
+WEIGHT = "weight"  # A column that may say how often an epoch reads each pair.
 
 
 def cache_folder() -> Path:
@@ -28,9 +29,13 @@ def cached(key: object, schema: pa.Schema, make: Callable[[], Iterable[pa.Table]
     path = cache_folder() / f"{name}.arrow"
     with suppress(OSError, pa.ArrowInvalid):  # A damaged table is made again, like a missing one.
         return Dataset.from_file(str(path))
+    return written(path, schema, make())
+
+
+def written(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> Dataset:
     # Windows cannot rename an open file, and a writer made from a path never closes its own.
     with staged(path) as draft, draft.open("wb") as file, pa.ipc.new_stream(file, schema) as writer:
-        for table in make():
+        for table in tables:
             writer.write_table(table)
     return Dataset.from_file(str(path))
 
@@ -55,12 +60,14 @@ def subset(dataset: Dataset, keep: np.ndarray) -> Dataset:
 
 
 def digest(dataset: Dataset) -> str:
-    """A hash of the text in a dataset, wherever it came from."""
+    """A hash of the text in a dataset and of its weights, wherever it came from."""
     state = xxhash.xxh3_128()
     for table in batches(dataset, "Checking"):
         for name in PAIRS.names:
             if name in table.column_names:
                 state.update("\n".join([name, *table[name].to_pylist()]).encode())
+        if WEIGHT in table.column_names:
+            state.update(table[WEIGHT].to_numpy().tobytes())
     return state.hexdigest()
 
 

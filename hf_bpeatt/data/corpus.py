@@ -7,11 +7,12 @@ from itertools import count, takewhile
 from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
 import pyarrow.compute
-from datasets import Dataset, DatasetDict
+from datasets import Dataset, DatasetDict, concatenate_datasets
 
 from .archives import unpack
-from .cache import cache_folder, file_digest
+from .cache import PAIRS, WEIGHT, cache_folder, file_digest
 from .demo import demo_splits
 from .folders import find_splits
 from .lines import Reading, suffix
@@ -22,6 +23,8 @@ from .tables import TABLE_SUFFIXES
 
 Data: TypeAlias = str | Path | Dataset | Mapping[str, Dataset] | None
 Files = Sequence[str | Path]
+
+_MOST_WEIGHT = 100
 
 
 def load_corpus(
@@ -35,6 +38,8 @@ def load_corpus(
     encoding: str = "utf-8",
     lowercase: bool = False,
     columns: Sequence[str | int] | None = None,
+    weights: Sequence[float] = (),
+    needs_training_pairs: bool = True,
 ) -> DatasetDict:
     """Read a parallel corpus as raw text.
 
@@ -48,6 +53,8 @@ def load_corpus(
         encoding: Of files that are not UTF-8 and have no byte-order mark.
         lowercase: Lower-case all text.
         columns: The source's and the target's, by header or by number from 1, in a table that does not name them.
+        weights: For each corpus of `train`, how often an epoch reads its pairs. They become the column `weight`.
+        needs_training_pairs: If not, `train` is empty where there are none.
 
     Returns:
         The split `train`, and `validation` and test sets if there are any, with the columns `source` and `target`.
@@ -70,12 +77,23 @@ def load_corpus(
         names = (name if number == 1 else f"{name}-{number}" for number in count(1))
         name = next(name for name in names if name not in (*splits, TRAIN, VALIDATION))
         splits[name] = Split.of_files([Path(file) for file in files], replace(reading, may_lack_targets=True))
-    if TRAIN not in splits:
+    if weights and (len(weights) != len(_grouped(train)) or not all(0 < each <= _MOST_WEIGHT for each in weights)):
+        raise ValueError(
+            f"--weights takes a number above 0 and up to {_MOST_WEIGHT} for each of the {len(_grouped(train))} "
+            "corpora of --train"
+        )
+    if TRAIN not in splits and needs_training_pairs:
         where = f"{data} has" if isinstance(data, str | Path) else "there is"
         raise ValueError(f"{where} no training split; expected train.{src} and train.{tgt}, or pass --train FILE...")
     # Small splits first, so that a fault in one shows at once.
-    loaded = {name: splits[name].load(reading) for name in sorted(splits, key=lambda name: name == TRAIN)}
-    return DatasetDict({TRAIN: loaded[TRAIN]} | loaded)
+    loaded = {name: split.load(reading) for name, split in splits.items() if name != TRAIN}
+    if not weights:
+        return DatasetDict(
+            {TRAIN: splits[TRAIN].load(reading) if TRAIN in splits else Dataset(PAIRS.empty_table())} | loaded
+        )
+    corpora = [Split.of_files(group, reading).load(reading) for group in _grouped(train)]
+    column = Dataset.from_dict({WEIGHT: np.repeat(np.array(weights, float), list(map(len, corpora)))})
+    return DatasetDict({TRAIN: concatenate_datasets([concatenate_datasets(corpora), column], axis=1)} | loaded)
 
 
 def has_references(pairs: Dataset) -> bool:
@@ -87,8 +105,9 @@ def held_out_tests(corpus: DatasetDict) -> list[str]:
 
 
 def text_bytes(pairs: Dataset) -> int:
-    columns = pairs.with_format("arrow")[:].select(["source", "target"]).columns
-    return sum(pyarrow.compute.sum(pyarrow.compute.binary_length(column)).as_py() for column in columns)
+    columns = pairs.with_format("arrow")[:]
+    sides = (columns[side] for side in PAIRS.names if side in columns.column_names)
+    return sum(pyarrow.compute.sum(pyarrow.compute.binary_length(side)).as_py() or 0 for side in sides)
 
 
 def public_name(data: Data) -> str | None:

@@ -23,7 +23,7 @@ def with_validation(corpus: DatasetDict) -> DatasetDict:
     if VALIDATION in corpus:
         return corpus
     pairs = corpus[TRAIN]
-    sources = _hashes(pairs)[0]
+    sources = line_hashes(pairs, "source")
     first_rows = np.sort(np.unique(sources, return_index=True)[1])
     if len(first_rows) < 2:
         raise ValueError("the corpus has a single usable source, so none can be held out for validation")
@@ -38,11 +38,11 @@ def with_validation(corpus: DatasetDict) -> DatasetDict:
 
 
 def measure_overlap(corpus: DatasetDict) -> Overlap:
-    sources, targets = _hashes(corpus[TRAIN])
+    sources, targets = (line_hashes(corpus[TRAIN], side) for side in ("source", "target"))
     others = (name for name in corpus if name != TRAIN)
     return {
         "repeated": len(sources) - len(np.unique(3 * sources + targets)),
-        "in_training": {name: float(np.isin(_hashes(corpus[name])[0], sources).mean()) for name in others},
+        "in_training": {name: float(np.isin(line_hashes(corpus[name], "source"), sources).mean()) for name in others},
     }
 
 
@@ -53,16 +53,8 @@ def describe_overlap(overlap: Overlap) -> list[str]:
     return repeats + [f"{share:.1%} of the sources of {name} are also in training." for name, share in shares.items()]
 
 
-def _hashes(pairs: Dataset) -> np.ndarray:
-    """[side, pair]. Case and spacing make no difference."""
-
-    def hashed(text: str) -> int:
-        return xxhash.xxh3_64_intdigest(" ".join(text.lower().split()).encode())
-
+def line_hashes(pairs: Dataset, column: str) -> np.ndarray:
+    """Case and spacing make no difference."""
     tables = batches(pairs, "Looking for repeats")
-    return np.hstack(
-        [
-            np.array([list(map(hashed, table[side].to_pylist())) for side in ("source", "target")], np.uint64)
-            for table in tables
-        ]
-    )
+    lines = (" ".join(line.lower().split()).encode() for table in tables for line in table[column].to_pylist())
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, lines), np.uint64, len(pairs))

@@ -28,10 +28,9 @@ def open_engine(
     if name == "torch" and (int8 or shortlist):
         raise ValueError("int8 and the shortlist need the ctranslate2 engine")
     family, is_asked_for = family_of(model.config), name == "ctranslate2" or int8 or shortlist
-    obstacle = name == "torch" or family.ctranslate2_obstacle(model)
-    if not is_asked_for and (obstacle or not _suits_ctranslate2(model.device)):
+    if name == "torch" or not (is_asked_for or runs_on_ctranslate2(model)):
         return family.torch_engine(model, tokenizer)
-    if obstacle:
+    if obstacle := family.ctranslate2_obstacle(model):
         raise ValueError(f"CTranslate2 cannot run {obstacle}; use --engine torch")
     if not _suits_ctranslate2(model.device):
         reason = f"CTranslate2 cannot use {model.device}: it needs a CPU, or CUDA 12's cuBLAS on the library path"
@@ -40,6 +39,10 @@ def open_engine(
         log.warning("%s. Translating on the CPU.", reason)
         model.cpu()
     return family.ctranslate2_engine(model, tokenizer, int8, shortlist)
+
+
+def runs_on_ctranslate2(model: PreTrainedModel) -> bool:
+    return not family_of(model.config).ctranslate2_obstacle(model) and _suits_ctranslate2(model.device)
 
 
 def _suits_ctranslate2(device: torch.device) -> bool:

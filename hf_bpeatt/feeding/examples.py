@@ -19,6 +19,7 @@ from ..segmentation.scheme import Side
 from ..segmentation.seeds import mix
 from ..segmentation.tokenization_bpeatt import BpeattTokenizer
 from ..text.slots import segment_slotted
+from .parts import TAGGED
 from .tokenizer import Tokenizer, frame_of
 from .variation import Variation
 
@@ -36,7 +37,7 @@ class Batch(NamedTuple):
 
 
 class Examples(torch.utils.data.Dataset):
-    """Indexed by `Batch`. `pairs` has the columns `source` and `target`, and may bring its own `labels`.
+    """Indexed by `Batch`. `pairs` has the columns `source` and `target`, and may bring `labels` and tags.
 
     With `twins`, a training batch holds its pairs twice over: the same targets, and a second draw of the sources.
     A row holds its sentence `streams` times, in as many vocabularies, and a batch's size counts one of them.
@@ -64,12 +65,18 @@ class Examples(torch.utils.data.Dataset):
         rows = batch.rows if len(batch.rows) else np.zeros(1, np.int64)
         seeds = mix(self.seed, batch.epoch, rows) if batch.epoch is not None and batch.is_drawn else None
         ids_of: Callable[[Side, np.ndarray | None], Ragged] = partial(self._ids, rows)
+        origins = rows
         if self.variation and batch.epoch is not None:
-            ids_of, seeds = self._varied(rows, mix(self.seed, batch.epoch, rows), batch.is_drawn)
+            ids_of, seeds, origins = self._varied(rows, mix(self.seed, batch.epoch, rows), batch.is_drawn)
         sources, targets = (ids_of(side, seeds) for side in _SIDES)
         if self.twins and batch.epoch is not None:
             twins = sources if seeds is None else ids_of("source", mix(seeds, _TWIN_KEY))
             sources, targets = Ragged.stack([sources, twins]), Ragged.stack([targets, targets])
+        if TAGGED in self.pairs.column_names:
+            is_tagged = np.resize(self.pairs[origins][TAGGED].to_numpy(), len(sources))  # Twins repeat the rows.
+            sources = Ragged.side_by_side(
+                [Ragged.from_lengths(np.full(is_tagged.sum(), self.frame.tag), is_tagged), sources]
+            )
         input_ids = torch.from_numpy(self.frame.sources(sources).padded(self.frame.pad))
         labels = torch.from_numpy(self.frame.labels(targets).padded(IGNORED))
         if not len(batch.rows):
@@ -83,20 +90,22 @@ class Examples(torch.utils.data.Dataset):
 
     def _varied(
         self, rows: np.ndarray, seeds: np.ndarray, is_drawn: bool
-    ) -> tuple[Callable[[Side, np.ndarray | None], Ragged], np.ndarray | None]:
-        """What segments the changed pairs, and the seeds for their draws. A pair may have become two."""
+    ) -> tuple[Callable[[Side, np.ndarray | None], Ragged], np.ndarray | None, np.ndarray]:
+        """What segments the changed pairs, the seeds for their draws, and their rows. A pair may have become two."""
         assert self.variation is not None
         texts = self.pairs[rows].to_pydict()
-        originals = zip(texts["source"], texts["target"], seeds.tolist(), strict=True)
-        changed = [(*pair, seed) for source, target, seed in originals for pair in self.variation(source, target, seed)]
-        sources, targets, new_seeds = zip(*changed, strict=True)
+        originals = zip(texts["source"], texts["target"], seeds.tolist(), rows, strict=True)
+        changed = [
+            (*new, seed, row) for old, target, seed, row in originals for new in self.variation(old, target, seed)
+        ]
+        sources, targets, new_seeds, origins = zip(*changed, strict=True)
 
         def ids_of(side: Side, draws: np.ndarray | None) -> Ragged:
             if side == "source":
                 return segment_slotted(cast(BpeattTokenizer, self.tokenizer), sources, draws).sentences
             return self.tokenizer.segment(targets, side, draws, [source.text for source in sources]).sentences
 
-        return ids_of, np.array(new_seeds) if is_drawn else None
+        return ids_of, np.array(new_seeds) if is_drawn else None, np.array(origins)
 
     def _ids(self, rows: np.ndarray, side: Side, seeds: np.ndarray | None) -> Ragged:
         scheme = self.tokenizer.scheme
@@ -136,7 +145,7 @@ def _segment_once(pairs: Dataset, tokenizer: Tokenizer) -> Dataset:
             sides = [plain.segment(texts[side], side, sources=texts["source"]).sentences for side in _SIDES]
             yield pa.table([to_arrow(side).cast(ids) for side in sides], schema=schema)
 
-    return cached(("ids", digest(pairs), tokenizer_digest(plain)), schema, make)
+    return cached(("ids", digest(pairs.select_columns(list(_SIDES))), tokenizer_digest(plain)), schema, make)
 
 
 def tokenizer_digest(tokenizer: Tokenizer) -> str:

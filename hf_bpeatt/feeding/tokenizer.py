@@ -9,7 +9,7 @@ import numpy as np
 from ..segmentation.ragged import Ragged
 from ..segmentation.scheme import Scheme, Side
 from ..segmentation.splitter import Segmentation
-from ..segmentation.vocabulary import EOS, PAD
+from ..segmentation.vocabulary import EOS, PAD, UNK
 
 
 class Tokenizer(Protocol):
@@ -52,6 +52,7 @@ class Frame(NamedTuple):
     end: int = EOS
     pad: int = PAD
     positions: int = 2**31  # The most ids that the model can read. A longer sentence loses its end.
+    tag: int = UNK  # Begins a back-translated source. Training text has no other use for this id.
 
     def sources(self, pieces: Ragged) -> Ragged:
         return self._around(pieces, self.before_source, self.after_source)

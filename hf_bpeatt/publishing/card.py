@@ -15,7 +15,7 @@ from ..families.registry import family_of
 from ..feeding.tokenizer import Tokenizer
 from ..languages import base_code
 from ..segmentation.scheme import Scheme
-from .record import Record, Scores
+from .record import DataSummary, Record, Scores
 
 _NAME_LINE = re.compile(r'^name = ".*$', re.MULTILINE)
 _USAGE = """\
@@ -53,6 +53,7 @@ def model_card(config: PreTrainedConfig, tokenizer: Tokenizer, record: Record | 
         "Method": record and record["settings"]["method"],
         "Segmentation": ", ".join(f"{name}={value}" for name, value in segmentation.items()) or usual,
         "Data": record and f"{data_name or 'a local corpus'}, {record['data']['pairs']:,} training pairs",
+        "Synthetic data": record and _synthetic_share(record["data"]),
         "Size": not family.is_pretrained
         and f"{config.encoder_layers}+{config.decoder_layers} layers of width {config.d_model}",
         "Training": record and f"{record['steps']:,} steps, {record['epochs']:.1f} epochs",
@@ -67,6 +68,16 @@ def model_card(config: PreTrainedConfig, tokenizer: Tokenizer, record: Record | 
         lines += ["\n## Scores\n", _score_lines(record["scores"])]
         lines += [f"\n{_plain(finding)}" for finding in describe_overlap(record["overlap"])]
     return "\n".join([*lines, "\n## Use\n", _usage_lines(family.usage(config, tokenizer))]) + "\n"
+
+
+def _synthetic_share(data: DataSummary) -> str:
+    made = data.get("synthetic", {})
+    total = data["pairs"] + sum(part["pairs"] for part in made.values())
+    ways = {"back-translation": "translated back by", "teacher": "translated by the teacher"}
+    return "; ".join(
+        f"{part['pairs']:,} pairs ({part['pairs'] / total:.0%} of all) {ways[way]} {part['model'] or '(a local model)'}"
+        for way, part in made.items()
+    )
 
 
 def _usage_lines(usage: Usage) -> str:

@@ -1,6 +1,6 @@
 """What `run.json` says of a run. The model card is written from it."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from ..config.plan import Settings
 from ..data.overlap import Overlap
@@ -9,10 +9,18 @@ from ..evaluation.scores import TextScores
 RECORD = "run.json"
 
 
+class SyntheticSummary(TypedDict):
+    pairs: int
+    dropped: dict[str, int]
+    model: str | None  # The one that made them, if it is public.
+    seconds: float  # That making them took, with the training of a reverse model.
+
+
 class DataSummary(TypedDict):
     name: str | None  # Only a public one.
     pairs: int
     dropped: dict[str, int]  # By the reason.
+    synthetic: NotRequired[dict[str, SyntheticSummary]]  # By "back-translation" or "teacher".
 
 
 class Scores(TextScores):

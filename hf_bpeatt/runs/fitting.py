@@ -1,27 +1,30 @@
-"""The stage that trains: one round on the corpus, then any rounds on what the model so far has translated."""
+"""The stage that trains: one round on all the pairs, then any further rounds on other mixtures."""
 
 import time
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple, cast
 
 from datasets import Dataset
 from transformers import PreTrainedModel
 
 from ..config.arguments import BpeattTrainingArguments
-from ..config.plan import Settings
 from ..data.splits import TRAIN, VALIDATION
+from ..families.builder import Round
 from ..feeding.given_segmentation import with_given_labels
-from ..feeding.parts import Part, joined
+from ..feeding.parts import Part, joined, weights_of
 from ..feeding.tokenizer import Tokenizer
 from ..progress import log
 from ..segmentation.tokenization_bpeatt import BpeattTokenizer
 from ..training.trainer import BpeattTrainer
+from .output_folder import OutputFolder
 from .planning import Job
+from .shares import BACK_TRANSLATION, FINAL_RATE, FINAL_SHARE, budget_left, part_of_budget
+
+_ON_REAL_PAIRS = Round("real-pairs", FINAL_SHARE, rate=FINAL_RATE)
 
 
 class Fitted(NamedTuple):
-    """Counted on from one round to the next. An epoch is as many pairs as the corpus has."""
+    """Counted on from one round to the next."""
 
     steps: int = 0
     epochs: float = 0.0
@@ -49,20 +52,28 @@ def training_pairs(job: Job, tokenizer: Tokenizer) -> Dataset:
     )
 
 
-def fit(job: Job, model: PreTrainedModel, tokenizer: Tokenizer, checkpoints: Path) -> Fitted:
+def fit(job: Job, model: PreTrainedModel, tokenizer: Tokenizer, folder: OutputFolder) -> Fitted:
     """Train `model` in place. Each round resumes from its own checkpoints, if it has any."""
-    corpus, fitted, trainer = training_pairs(job, tokenizer), Fitted(), None
-    for each in job.builder.rounds(job.plan, model, tokenizer):
-        started, pairs, folder = time.monotonic(), corpus, checkpoints
+    corpus, synthetic, fitted, trainer = training_pairs(job, tokenizer), folder.synthetic(), Fitted(), None
+    whole = budget_left(job.plan, sum(part["seconds"] for part in folder.attempt().get("synthetic", {}).values()))
+    made = [Part(pairs, is_tagged=way == BACK_TRANSLATION) for way, pairs in synthetic.items()]
+    rounds = job.builder.rounds(job.plan, model, tokenizer)
+    if BACK_TRANSLATION in synthetic:
+        rounds = [*(each._replace(share=each.share * (1 - FINAL_SHARE)) for each in rounds), _ON_REAL_PAIRS]
+    for each in rounds:
+        started, checkpoints = time.monotonic(), folder.checkpoints
+        parts = [Part(corpus), *(part for part in made if not (part.is_tagged and each is _ON_REAL_PAIRS))]
         if trainer is not None:
             log.info("Next round: %s", each.name)
-            added = each.added_parts(corpus, partial(trainer.validator.translate, num_beams=1))
-            pairs, folder = joined([Part(corpus), *added]), checkpoints / each.name
-        translating, passes = time.monotonic() - started, len(pairs) / len(corpus)
-        settings = {**job.plan.training, **_budget(job.plan.training, each.share, passes), "push_to_hub": False}
+            parts += each.added_parts(corpus, partial(trainer.validator.translate, num_beams=1))
+            checkpoints /= each.name
+        pairs, translating = joined(parts) if len(parts) > 1 else corpus, time.monotonic() - started
+        passes = weights_of(pairs).sum() / job.epoch_size
+        settings = {**whole, **part_of_budget(whole, each.share, passes), "push_to_hub": False}
+        settings["learning_rate"] *= each.rate
         trainer = BpeattTrainer(
             model,
-            BpeattTrainingArguments(str(folder), **settings),
+            BpeattTrainingArguments(str(checkpoints), **settings),
             train_dataset=pairs,
             eval_dataset=job.corpus[VALIDATION],
             processing_class=tokenizer,
@@ -72,13 +83,3 @@ def fit(job: Job, model: PreTrainedModel, tokenizer: Tokenizer, checkpoints: Pat
         fitted = fitted.followed_by(trainer, passes, translating)
     model.config.use_cache = True  # The stock trainer turns it off.
     return fitted
-
-
-def _budget(whole: Settings, share: float, passes: float) -> Settings:
-    """A round's part, so that a run of several rounds spends what any other would."""
-    part = {"num_train_epochs": whole["num_train_epochs"] * share / passes}
-    if whole.get("minutes"):
-        part["minutes"] = whole["minutes"] * share
-    if whole.get("max_steps", -1) > 0:
-        part["max_steps"] = max(1, round(whole["max_steps"] * share))
-    return part

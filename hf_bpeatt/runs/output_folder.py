@@ -3,13 +3,16 @@
 import json
 import shutil
 import uuid
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import cast
 
+from datasets import Dataset
+
 from ..config.plan import Settings
 from ..config.settings import all_settings
+from ..data.cache import PAIRS, batches, written
 from ..feeding.tokenizer import Tokenizer
 from ..files import open_output, staged
 from ..publishing.contents import (
@@ -22,7 +25,7 @@ from ..publishing.contents import (
     saved_files,
     stock_tokenizer_files,
 )
-from ..publishing.record import RECORD, Record
+from ..publishing.record import RECORD, Record, SyntheticSummary
 from ..storage import check_intact, read_json
 from ..training.checkpoints import complete_checkpoints
 from .ledger import Ledger
@@ -107,13 +110,28 @@ class OutputFolder:
             return True
         return False
 
-    def start(self, identity: Settings, tokenizer: Tokenizer, tokenizer_seconds: float) -> None:
+    def start(
+        self,
+        identity: Settings,
+        tokenizer: Tokenizer,
+        tokenizer_seconds: float,
+        synthetic: Mapping[str, tuple[Dataset, SyntheticSummary]],
+    ) -> None:
         self.remove_checkpoints()
         attempt = {"attempt": uuid.uuid4().hex, "identity": identity, "tokenizer_seconds": tokenizer_seconds}
+        attempt["synthetic"] = {way: summary for way, (_, summary) in synthetic.items()}
         with open_output(self.checkpoints / RECORD) as file:
             json.dump(attempt, file)
         with staged(self.tokenizer) as draft:
             tokenizer.save_pretrained(draft)
+        for way, (pairs, _) in synthetic.items():  # Other machines, and a resumed run, may not have this one's cache.
+            written(self.checkpoints / f"{way}.arrow", PAIRS, batches(pairs, "Saving the synthetic pairs"))
+
+    def synthetic(self) -> dict[str, Dataset]:
+        """The pairs that `start` was given."""
+        paths = {way: self.checkpoints / f"{way}.arrow" for way in self.attempt().get("synthetic", {})}
+        check_intact(paths.values(), RETRAIN)
+        return {way: Dataset.from_file(str(path)) for way, path in paths.items()}
 
     @contextmanager
     def replacing_model(self) -> Iterator[Path]:

@@ -1,6 +1,7 @@
 """The first stages: from a user's options to a checked plan and its corpus."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from datasets import Dataset, DatasetDict
 from transformers.integrations import get_reporting_integration_callbacks
 
 from ..config.arguments import BpeattTrainingArguments
-from ..config.effects import idle_settings, refuse, rules_for_a_run
+from ..config.effects import OPTIONAL_INPUTS, idle_settings, refuse, rules_for_a_run
 from ..config.inputs import Inputs
 from ..config.plan import Plan, Settings
 from ..config.resolution import resolve
@@ -16,14 +17,17 @@ from ..config.settings import checked
 from ..data.cleaning import clean
 from ..data.corpus import load_corpus, text_bytes
 from ..data.overlap import Overlap, measure_overlap, with_validation
-from ..data.splits import TRAIN
+from ..data.splits import TRAIN, VALIDATION
 from ..evaluation.scores import Scorer
 from ..families.builder import Builder
 from ..families.interface import Family
 from ..families.loading import load_any_tokenizer, saved_family
 from ..families.registry import family_for
+from ..feeding.parts import weights_of
 from ..feeding.tokenizer import Tokenizer
+from ..segmentation.scheme import Side
 from ..translation.translator import check_line_lengths
+from .synthetic.text import lines_to_translate
 
 
 class Draft(NamedTuple):
@@ -45,8 +49,21 @@ class Draft(NamedTuple):
     def idle_settings(self) -> dict[str, str]:
         return idle_settings(self.plan, [*self.family.builder().rules(self.plan), *rules_for_a_run(self.plan)])
 
-    def sized_for(self, pairs: Dataset | None) -> Plan:
-        return resolve(self.plan.inputs, self.plan.given, self.plan.start, text_bytes(pairs) if pairs else 0)
+    def sized_for(self, pairs: Dataset | None, text: Iterable[Dataset] = ()) -> Plan:
+        """Each line of `text` is to become a pair."""
+        size = (text_bytes(pairs) if pairs else 0) + 2 * sum(map(text_bytes, text))
+        return resolve(self.plan.inputs, self.plan.given, self.plan.start, size)
+
+
+def without_idle_settings(inputs: Inputs, settings: Settings) -> tuple[Inputs, Settings, dict[str, str]]:
+    """Only what such a run would use, checked, and why it would not use the rest."""
+    dropped: dict[str, str] = {}
+    while idle := (draft := Draft.of(inputs, settings)).idle_settings():
+        dropped |= idle
+        inputs = replace(inputs, **{name: getattr(Inputs, name) for name in idle if name in OPTIONAL_INPUTS})
+        settings = {name: value for name, value in settings.items() if name not in idle}
+    check_for_training(draft)
+    return inputs, settings, dropped
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +73,11 @@ class Job:
     start_tokenizer: Tokenizer | None
     corpus: DatasetDict  # Cleaned, and with a validation split.
     dropped: dict[str, int]
+    text: dict[Side, Dataset]  # The lines that are to be translated, by their side.
+
+    @property
+    def epoch_size(self) -> float:
+        return weights_of(self.corpus[TRAIN]).sum() + sum(map(len, self.text.values()))
 
     @cached_property
     def builder(self) -> Builder:
@@ -71,7 +93,9 @@ class Job:
         check_for_training(draft)
         corpus, dropped = read_corpus(draft.plan)
         corpus = with_validation(corpus)
-        return cls(draft.sized_for(corpus[TRAIN]), draft.family, draft.start_tokenizer, corpus, dropped)
+        text = lines_to_translate(draft.plan, corpus)
+        plan = draft.sized_for(corpus[TRAIN], text.values())
+        return cls(plan, draft.family, draft.start_tokenizer, corpus, dropped, text)
 
 
 def check_for_training(draft: Draft) -> None:
@@ -103,9 +127,17 @@ def read_corpus(plan: Plan) -> tuple[DatasetDict, dict[str, int]]:
         columns=inputs.columns,
         encoding=inputs.encoding,
         lowercase=plan.scheme.lowercase,
+        weights=inputs.weights,
+        needs_training_pairs=not inputs.source_text,
     )
     for name in corpus.keys() - {TRAIN}:
         for side in ("source", "target"):
             check_line_lengths(list(corpus[name][side]), origin=f"the {name} set")
+    if not len(corpus[TRAIN]):
+        if VALIDATION not in corpus or inputs.target_text:
+            raise ValueError(
+                "without training pairs, a teacher needs a dev set and cannot have --target-text; see --dev"
+            )
+        return corpus, {}
     corpus[TRAIN], dropped = clean(corpus[TRAIN], plan.cleaning, plan.scheme.pretokenized)
     return corpus, dropped

@@ -1,15 +1,17 @@
 """A whole run: raw text in, a scored model folder out.
 
-    options -> plan -> corpus -> tokenizer -> model -> fit -> save -> score -> publish
+    options -> plan -> corpus -> synthetic pairs -> tokenizer -> model -> fit -> save -> score -> publish
 
 Every process of a distributed job takes part in the fit. The first one does the rest alone.
 """
 
 import time
+from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import fields
 from pathlib import Path
 
+from datasets import Dataset, concatenate_datasets
 from transformers import set_seed
 
 from ..config.inputs import Inputs
@@ -30,6 +32,7 @@ from .planning import Job
 from .processes import alone, from_first_process, is_main_process, join_processes
 from .record import identity_of, unscored_record
 from .scoring import open_saved, score, scored_splits
+from .synthetic.stage import make_synthetic
 
 
 def train(data: Data, src: str, tgt: str, output_dir: str | Path, overwrite: bool = False, **options: object) -> Record:
@@ -43,9 +46,10 @@ def train(data: Data, src: str, tgt: str, output_dir: str | Path, overwrite: boo
         tgt: The target language.
         output_dir: The model's folder.
         overwrite: Replace a model or an unfinished run with other settings that is already there.
-        **options: The settings that `bpeatt train --help` explains, and the files `train_files`, `dev_files`,
-            `test_files`, `tokenizer`, `init_from`, `text`, `word_counts`, `codes` and `target_segmentation` with their
-            `encoding` and `columns`. One that could have no effect is refused.
+        **options: The settings that `bpeatt train --help` explains, the files `train_files`, `dev_files`,
+            `test_files`, `target_text`, `source_text`, `text`, `word_counts`, `codes` and `target_segmentation` with
+            their `encoding`, `columns` and `weights`, and the models `tokenizer`, `init_from`, `teacher` and
+            `back_translator`. One that could have no effect is refused.
 
     Returns:
         What `run.json` holds, such as `record["scores"]["test"]["bleu"]`.
@@ -93,12 +97,19 @@ def _saved_or_started(job: Job, folder: OutputFolder, overwrite: bool) -> Record
     folder.protect(overwrite, job.family.tokenizer_files)
     folder.ledger.check([CARD, *map(translations_file, scored_splits(job))])
     if not can_resume:
-        started = time.monotonic()
-        tokenizer = job.builder.tokenizer(job.plan, Material(job.corpus[TRAIN], job.plan.inputs), job.start_tokenizer)
+        synthetic = make_synthetic(job, lambda inputs, settings, path: run(inputs, settings, path, overwrite=False))
+        started, pairs = time.monotonic(), _all_pairs(job, [pairs for pairs, _ in synthetic.values()])
+        tokenizer = job.builder.tokenizer(job.plan, Material(pairs, job.plan.inputs), job.start_tokenizer)
         seconds = time.monotonic() - started
         training_pairs(job, tokenizer)  # A bad --target-segmentation must fail before old checkpoints are removed.
-        folder.start(identity, tokenizer, seconds)
+        folder.start(identity, tokenizer, seconds, synthetic)
     return None
+
+
+def _all_pairs(job: Job, synthetic: Iterable[Dataset]) -> Dataset:
+    return concatenate_datasets(
+        [pairs.select_columns(["source", "target"]) for pairs in [job.corpus[TRAIN], *synthetic]]
+    )
 
 
 def _saved_record(job: Job, folder: OutputFolder, identity: Settings, overwrite: bool) -> Record | None:
@@ -131,7 +142,7 @@ def _train_and_save(job: Job, folder: OutputFolder, overwrite: bool) -> Record |
     set_seed(seed)
     model = job.builder.model(job.plan, tokenizer)
     tokenizer = job.family.paired(model.config, tokenizer)
-    fitted = fit(job, model, tokenizer, folder.checkpoints) if job.plan.trains else Fitted()
+    fitted = fit(job, model, tokenizer, folder) if job.plan.trains else Fitted()
     if not is_main_process():
         return None
     job.builder.finish(model)
@@ -140,7 +151,9 @@ def _train_and_save(job: Job, folder: OutputFolder, overwrite: bool) -> Record |
         with saving_tensors(folder.path / WEIGHTS):
             model.save_pretrained(draft)
         tokenizer.save_pretrained(draft)
-        job.builder.save_extras(job.builder.examples(job.corpus[TRAIN], tokenizer, seed), draft)
+        job.builder.save_extras(
+            job.builder.examples(_all_pairs(job, folder.synthetic().values()), tokenizer, seed), draft
+        )
     record = unscored_record(job, folder.attempt(), fitted)
     folder.save_record(record)
     log.info("Saved the model in %s", folder.path)

@@ -51,8 +51,8 @@ def frame_for(config: PreTrainedConfig, pieces: Pieces) -> Frame:
     stock, src, tgt = pieces.stock, config.source_language, config.target_language
     end, start = stock.eos_token_id, getattr(config, "decoder_start_token_id", None)
     frame = Frame((), (end,), config.pad_token_id if start is None else start, (), end, config.pad_token_id)
-    if not is_t5(config):
-        frame = frame._replace(positions=config.max_position_embeddings)
+    positions = frame.positions if is_t5(config) else config.max_position_embeddings
+    frame = frame._replace(positions=positions, tag=stock.unk_token_id)
     codes = [_known_code(pieces, language) for language in coded_languages(config, pieces, src, tgt)]
     if is_t5(config):
         prompt = stock(codes[0] if codes else instruction(config), add_special_tokens=False)["input_ids"]

@@ -40,6 +40,7 @@ class SgmrBuilder(NativeBuilder):
             "shared_spelling",
             "phrases",
             "lora",
+            "target_text",
             "lora_rank",
             *VARIATIONS,
             "gradient_checkpointing",
