@@ -8,8 +8,6 @@ import numpy as np
 from .examples import Batch, Examples
 from .parts import weights_of
 
-_ROUNDING = 1e-6
-
 
 class TokenBatches:
     """Every epoch has the same number of batches, with other members and in another order.
@@ -35,7 +33,8 @@ class TokenBatches:
         copies = np.ceil(weights).astype(int)  # Shuffling parts them, or they would share a batch.
         self.rows = np.repeat(np.arange(len(weights)), copies)
         self.lengths, self.widths = np.maximum(source_lengths, target_lengths)[self.rows], (weights / copies)[self.rows]
-        self.size = max(1, int(weights.sum() + _ROUNDING))
+        self.size = max(1, round(weights.sum()))
+        self.widths *= self.size / weights.sum()
         self.seed, self.rank, self.processes = seed, rank, processes
         self.epoch: int | None = None
         self.drawn_share = 1.0  # of an epoch's batches

@@ -99,7 +99,7 @@ def test_a_failure_leaves_the_old_output_alone(refusal, good_model, tmp_path):
 def test_bad_models_and_devices_are_named(refusal, good_model, toy_model, corpus, tmp_path):
     assert "holds no model" in refusal("translate", tmp_path)
     assert "no device 'gpu'" in refusal("translate", good_model, "--device", "gpu")
-    assert "need the ctranslate2 engine" in refusal("translate", good_model, "--int8")
+    assert "need the ctranslate2 engine" in refusal("translate", good_model, "--int8", "--engine", "torch")
     assert "pass --source FILE" in refusal("segment", toy_model("dpe"), "-i", corpus / "test.en")
     mismatched = ["-i", corpus / "dev.en", "--source", corpus / "test.de", "-o", tmp_path / "out"]
     assert "more than the input's 11 lines" in refusal("segment", toy_model("dpe"), *mismatched)

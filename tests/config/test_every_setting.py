@@ -13,7 +13,7 @@ import hf_bpeatt
 from hf_bpeatt.config.arguments import UNUSED, BpeattTrainingArguments
 from hf_bpeatt.config.inputs import Inputs
 from hf_bpeatt.config.settings import all_settings
-from hf_bpeatt.families.loading import load_tokenizer
+from hf_bpeatt.families.loading import load_any_tokenizer
 from hf_bpeatt.runs.planning import Draft
 from hf_bpeatt.training.reporting import TrainingReport
 
@@ -36,7 +36,7 @@ OURS = {
     "consistency": 1, "shared_spelling": 0.5, "phrases": 3, "dropout_warmup": 1, "draw_warmup": 9, "beam": 3,
     "length_penalty": -3, "bleu_tokenizer": "char", "text": "TEXT", "word_counts": "COUNTS",
     "target_segmentation": "CUTS", "copy_slots": True, "near_words": True, "swap_words": 1, "text_noise": 1,
-    "short_lines": 1, "word_marks": ".",
+    "short_lines": 1, "word_marks": ".", "lora": True, "lora_rank": (2, {"lora": True}),
 }  # fmt: skip
 # transformers' own.
 STOCK = {
@@ -71,6 +71,7 @@ REFUSED = {
 # The stock training loop or other tests see to these: the Hub, loggers, devices, compiling and debugging.
 ELSEWHERE = {"push_to_hub", "report_to", "use_cpu", "fp16", "debug", "logging_nan_inf_filter"}
 ELSEWHERE |= {"torch_compile", "torch_compile_backend", "torch_compile_mode"}
+ELSEWHERE |= {"text_ratio"}  # With the tests of synthetic pairs.
 
 # The highest loss counts as the best, so that the best weights are not the last.
 SHARED = {"eval_steps": 2, "metric_for_best_model": "loss", "greater_is_better": True, "logging_steps": 1}
@@ -80,6 +81,7 @@ KINDS = {
     "wdpe": {"method": "wdpe-mass", "sample_source": True, "sample_target": True, "num_candidates": 1},
     "sgmr": {"method": "sgmr", "max_steps": 9},
     "fine-tuning": {"init_from": "MODEL"},
+    "pretrained": {"init_from": "PRETRAINED", "method": "bpeatt", "learning_rate": 0.01, "preset": None},
 }
 
 
@@ -100,7 +102,7 @@ def test_a_setting_that_cannot_act_is_refused(corpus, tmp_path, name):
 
 
 @pytest.fixture(scope="module")
-def outcome(corpus, toy_model, tmp_path_factory):
+def outcome(corpus, toy_model, checkpoint, tmp_path_factory):
     """All that can be seen of a run with some settings, apart from the files that merely repeat them."""
     scratch = tmp_path_factory.mktemp("settings")
     data = scratch / "data"
@@ -114,6 +116,7 @@ def outcome(corpus, toy_model, tmp_path_factory):
         "COUNTS": write_lines(scratch / "counts", ["unheard 999"]),
         "CUTS": write_lines(scratch / "cuts", [line.replace("he", "h@@ e") for line in read_lines(data / "train.en")]),
         "MODEL": toy_model("sdpe"),
+        "PRETRAINED": checkpoint("mbart50"),
     }
 
     @cache
@@ -135,7 +138,7 @@ def outcome(corpus, toy_model, tmp_path_factory):
                 record = hf_bpeatt.train(data, "de", "en", scratch / "out", **settings)
                 saved = sorted([*scratch.glob("out/*.safetensors"), scratch / "out/translations/validation.txt"])
                 saved.append(scratch / "out/generation_config.json")
-                seen.append(len(load_tokenizer(scratch / "out").segment(["日本語の本"]).words))
+                seen.append(len(load_any_tokenizer(scratch / "out").segment(["日本語の本"]).words))
                 seen += [hashlib.sha256(path.read_bytes()).hexdigest() for path in saved]
             finally:
                 shutil.rmtree(scratch / "out", ignore_errors=True)
@@ -156,12 +159,13 @@ def test_each_of_ours_changes_a_run_or_is_refused(outcome, name):
         before = toy(**SHARED | own | needs)
         if name == "merges":
             before.pop("vocab_size", None)
-        unchanged = outcome(before)
         try:
+            unchanged = outcome(before) if "lora" in needs else None
             changed = outcome(before | {name: value})
         except ValueError as error:
-            assert name in str(error).replace("-", "_") or "--method" in str(error), kind
+            assert any(word in str(error).replace("-", "_") for word in (name, *needs, "__method")), kind
             continue
+        unchanged = unchanged or outcome(before)
         has_acted |= changed != unchanged
         was_so_anyway = Draft.of(Inputs(), {k: v for k, v in before.items() if k != "init_from"}).plan.chosen
         if name == "dictionary_breaks" and kind in ("sgmr", "fine-tuning"):

@@ -49,9 +49,20 @@ def test_twins_share_their_target_and_differ_in_the_sources_draw(tokenizer, demo
     assert torch.equal(*examples[Batch(rows, 0, is_drawn=False)]["input_ids"].chunk(2))
 
 
-def test_parts_are_weighted_and_tagged():
-    def pairs(*sources):
-        return Dataset.from_dict({"source": sources, "target": [source.upper() for source in sources]})
+@pytest.mark.parametrize("seed", range(3))
+def test_over_many_epochs_each_pair_is_read_as_its_weight_says(seed):
+    random = np.random.default_rng(seed)
+    lengths, weights = random.integers(1, 60, 200), random.choice([0.15, 1, 2.5], 200)
+    batches, reads = TokenBatches(lengths, lengths, 200, seed, weights=weights), np.zeros(200)
+    for batches.epoch in range(300):
+        rows = [batch.rows for batch in batches]
+        assert len(rows) == len(batches) and all(0 < len(each) * lengths[each].max() <= 200 for each in rows)
+        reads += np.bincount(np.concatenate(rows), minlength=200)
+    np.testing.assert_allclose(reads / 300, weights, atol=0.2)
+    assert reads.min() > 0
 
-    mixed = joined([Part(pairs("a", "b"), 2), Part(pairs("c", "d", "e", "f"), 0.5, "<bt>")])
-    assert mixed[:] == {"source": ["a", "a", "b", "b", "<bt> c", "<bt> e"], "target": list("AABBCE")}
+
+def test_parts_keep_their_weights_and_tags():
+    pairs = Dataset.from_dict({"source": ["a", "b"], "target": ["A", "B"]})
+    mixed = joined([Part(pairs.add_column("weight", [1.0, 3.0]), 2), Part(pairs, is_tagged=True)])
+    assert (mixed["weight"], mixed["is_tagged"]) == ([2, 6, 1, 1], [False, False, True, True])
