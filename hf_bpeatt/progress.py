@@ -26,6 +26,7 @@ def progress_bar(description: str, **options: Any) -> tqdm:
         mininterval=interval,
         maxinterval=60,
         leave=False,
+        position=0,  # A stage within another takes over the line.
         disable=hidden,
         **options,
     )

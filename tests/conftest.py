@@ -1,5 +1,6 @@
 import os
 import signal
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -16,7 +17,7 @@ for name in ("HF_HUB_CACHE", "HF_DATASETS_CACHE", "HF_MODULES_CACHE", "HF_TOKEN"
 import hypothesis
 import pytest
 from filelock import FileLock
-from helpers import toy, write_corpus
+from helpers import REAL_MODEL, toy, write_corpus
 from tiny_checkpoints import save_checkpoint
 
 import hf_bpeatt
@@ -106,6 +107,15 @@ def checkpoint(demo):
         return folder
 
     return folder_of
+
+
+@pytest.fixture
+def real_hub(monkeypatch):
+    """Lets the test's subprocesses download, and skips it where the Hub is out of reach."""
+    monkeypatch.delenv("HF_HUB_OFFLINE")
+    fetch = f"import huggingface_hub; huggingface_hub.hf_hub_download({REAL_MODEL!r}, 'model.safetensors')"
+    if subprocess.run([sys.executable, "-c", fetch], capture_output=True).returncode:
+        pytest.skip(f"{REAL_MODEL} cannot be downloaded")
 
 
 @pytest.fixture

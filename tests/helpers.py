@@ -10,6 +10,7 @@ from hf_bpeatt import BpeattConfig, BpeattForConditionalGeneration
 
 ROOT = Path(__file__).parents[1]
 BPEATT = [sys.executable, "-m", "hf_bpeatt"]
+REAL_MODEL = "google-t5/t5-small"
 
 SHAPE = {
     "d_model": 16,

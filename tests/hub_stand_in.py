@@ -14,14 +14,21 @@ COMMIT = "a" * 40
 
 def on_branch(name, branch):
     """The key of a branch's files in `repositories`."""
+    if branch and re.fullmatch("[0-9]{40}", branch):
+        branch = f"refs/pr/{int(branch)}"
     return name if branch in (None, "main", COMMIT) else f"{name}@{branch}"
 
 
 class Handler(BaseHTTPRequestHandler):
+    def commit(self):
+        """A pull request's is its number."""
+        request = re.search("/(?:refs/pr/|(?=[0-9]{40}))([0-9]+)", unquote(self.path))
+        return request[1].zfill(40) if request else COMMIT
+
     def reply(self, body, status=200, **headers):
         content = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
-        for name, value in {"Content-Length": len(content), "X-Repo-Commit": COMMIT, **headers}.items():
+        for name, value in {"Content-Length": len(content), "X-Repo-Commit": self.commit(), **headers}.items():
             self.send_header(name.replace("_", "-"), value)
         self.end_headers()
         if self.command != "HEAD":
@@ -55,8 +62,14 @@ class Handler(BaseHTTPRequestHandler):
             self.reply({})
 
     def do_GET(self):
+        if match := re.match("/api/models/(.+)/discussions", self.path):
+            usual = {"title": "", "status": "open", "isPullRequest": True, "createdAt": "2024-01-01T00:00:00.000Z"}
+            usual["repo"] = {"name": match[1], "type": "model"}
+            found = [usual | {"num": number, "author": {"name": name}} for number, name in self.server.requests.items()]
+            self.reply({"discussions": found, "count": len(found), "start": 0})
+            return
         match = re.fullmatch(
-            "(/api/models)?/([^/]+/[^/]+)(?:/(resolve|tree|revision)/(?P<branch>[^/]+)/?(.*))?",
+            "(/api/models)?/([^/]+/[^/]+)(?:/(resolve|tree|revision)/(?P<branch>refs/pr/[0-9]+|[^/]+)/?(.*))?",
             unquote(urlparse(self.path).path),
         )
         files = self.server.repositories.get(on_branch(match[2], match["branch"])) if match else None
@@ -71,7 +84,7 @@ class Handler(BaseHTTPRequestHandler):
                 [{"type": "file", "path": name, "size": len(content), "oid": COMMIT} for name, content in files.items()]
             )
         else:
-            self.reply({"id": match[2], "sha": COMMIT, "siblings": [{"rfilename": name} for name in files]})
+            self.reply({"id": match[2], "sha": self.commit(), "siblings": [{"rfilename": name} for name in files]})
 
     do_HEAD = do_GET
 
@@ -83,6 +96,7 @@ class Handler(BaseHTTPRequestHandler):
 def serve():
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.repositories, server.messages, server.url = {}, [], f"http://127.0.0.1:{server.server_port}"
+        server.requests = {}  # The author of each pull request, by its number.
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield server

@@ -41,7 +41,9 @@ def test_only_its_own_folder_and_the_registry_know_a_family():
     for path in PACKAGE.rglob("*.py"):
         if "families" not in path.relative_to(PACKAGE).parts:
             assert not [
-                name for name in imports_of(path) if name[1:3] in (["families", "native"], ["families", "sgmr"])
+                name
+                for name in imports_of(path)
+                if name[1:3] in (["families", "native"], ["families", "sgmr"], ["families", "pretrained"])
             ]
             assert "model_type" not in path.read_text() or path.parent.name == "modeling"
 
@@ -107,9 +109,11 @@ def test_it_works_when_installed_outside_the_checkout(corpus, tmp_path, origin):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.stem)
-def test_a_notebook_runs(path, tmp_path):
+def test_a_notebook_runs(path, tmp_path, request):
     import nbclient
     import nbformat
 
+    if "hub-model" in path.name:
+        request.getfixturevalue("real_hub")
     notebook = nbclient.execute(nbformat.read(path, 4), cwd=str(tmp_path), timeout=600)
     assert sum(bool(cell.get("outputs")) for cell in notebook.cells) >= 3

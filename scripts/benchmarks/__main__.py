@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 import transformers
 
-from . import decoding, scale, tokenizing, training
+from . import decoding, pretrained, scale, tokenizing, training
 from .common import Setup
 
 BENCHMARKS = {
@@ -16,6 +16,8 @@ BENCHMARKS = {
     "tokenizers": tokenizing.tokenizers,
     "segmenters": tokenizing.segmenters,
     "decoding": decoding.decoding,
+    "t5-translating": pretrained.translating,
+    "t5-fine-tuning": pretrained.fine_tuning,
     "scale": scale.scale,
 }
 

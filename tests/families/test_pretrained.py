@@ -8,7 +8,16 @@ import sys
 import numpy as np
 import pytest
 import torch
-from helpers import assert_same_weights, read_lines, record_of, succeed, write_corpus, write_lines
+from helpers import (
+    BPEATT,
+    REAL_MODEL,
+    ROOT,
+    assert_same_weights,
+    read_lines,
+    succeed,
+    write_corpus,
+    write_lines,
+)
 from safetensors.torch import load_file
 from tiny_checkpoints import KINDS, stock_inputs
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, pipeline
@@ -65,6 +74,16 @@ def test_an_untouched_model_gives_stock_generates_output(checkpoint, demo, kind)
             found = Translator.load(checkpoint(kind), beam, engine=engine, **PAIR).translate(lines)
             # CTranslate2 ends a beam search by another rule.
             assert np.mean(np.array(found) == expected) >= (0.8 if beam > 1 and engine != "torch" else 1)
+
+
+@pytest.mark.slow
+def test_t5_small_gives_stock_generates_output(real_hub, real_data, tmp_path):
+    sources = write_lines(tmp_path / "in", read_lines(real_data / "multi30k/val.en")[:24])
+    succeed(
+        [sys.executable, ROOT / "scripts/benchmarks/stock_t5.py", "translate", REAL_MODEL, 1, sources, tmp_path / "out"]
+    )
+    ours = succeed([*BPEATT, "translate", REAL_MODEL, "--src", "en", "--tgt", "de", "-i", sources])
+    assert ours == (tmp_path / "out").read_text()
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -207,16 +226,6 @@ def test_our_own_model_gains_fusion(toy_model, corpus, demo, tmp_path):
         logits.append(model(**tokenizer(lines, text_target=lines, padding=True, return_tensors="pt")).logits)
     torch.testing.assert_close(*logits)
     assert load_model(moved).get_encoder().fusion.layers[0].out_proj.weight.any()
-
-
-@pytest.mark.slow
-def test_fusion_opens_without_this_package(checkpoint, corpus, tmp_path):
-    folder = tune(checkpoint("marian"), corpus, tmp_path / "out", method="bpeatt", learning_rate=0.002, beam=1)
-    example = re.search("```python\n(.*)```", (folder / "README.md").read_text(), re.DOTALL)[1]
-    example = example.replace("Your sentence here.", read_lines(corpus / "dev.de")[0])
-    printed = succeed([sys.executable, "-c", f"import sys; sys.modules['hf_bpeatt'] = None\n{example}"], cwd=folder)
-    assert printed.strip() == repr(read_lines(folder / "translations/validation.txt")[:1])
-    assert "cc-by-4.0" in (folder / "README.md").read_text() and str(checkpoint("marian")) not in str(record_of(folder))
 
 
 def test_literals_terms_and_documents_come_through(bpeatt, checkpoint, tmp_path):

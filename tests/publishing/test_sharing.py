@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import subprocess
 import sys
 from importlib import metadata
 
@@ -202,3 +203,33 @@ def test_a_folders_own_code_is_uploaded_whichever_release_saved_it(toy_model, tm
         path.write_text(path.read_text().replace("from .phrases import", "from .older import"))
     (folder / "my_notes.py").touch()
     assert {path.name for path in folder.glob("*.py")} - {path.name for path in saved_files(folder)} == {"my_notes.py"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("kind", "method"), [("nllb", "bpe"), ("t5", "bpeatt")])
+def test_a_hub_model_is_fine_tuned_and_pushed(checkpoint, corpus, bare_python, hub, tmp_path, kind, method):
+    hub.repositories["them/base"] = {path.name: path.read_bytes() for path in checkpoint(kind).iterdir()}
+    settings = {"init_from": "them/base", "preset": None, "method": method, "beam": 1, "hub_model_id": "me/tuned"}
+    succeed([*BPEATT, *train_arguments(corpus, tmp_path / "out", **settings), "--push-to-hub"], env=hub.env)
+    card = ModelCard(hub.repositories["me/tuned"]["README.md"].decode())
+    assert (card.data.base_model, card.data.license) == ("them/base", "cc-by-4.0")
+    assert ("trust_remote_code" in card.text) == (method == "bpeatt")
+    snippet = usage_snippet(card.text).replace("Your sentence here.", read_lines(corpus / "dev.de")[0])
+    expected = read_lines(tmp_path / "out/translations/validation.txt")[:1]
+    assert bare_python(snippet, env=hub.env).strip() == repr(expected)
+
+
+@pytest.mark.slow
+def test_safetensors_come_only_from_the_hubs_own_conversion_of_todays_weights(checkpoint, hub):
+    files = {path.name: path.read_bytes() for path in checkpoint("marian").iterdir()} | {"pytorch_model.bin": b"new"}
+    weights = {"model.safetensors": files.pop("model.safetensors")}
+    hub.repositories["them/opus"] = files
+    for number, (author, pickle) in enumerate(
+        [("stranger", b"new"), ("SFconvertbot", b"old"), ("SFconvertbot", b"new")]
+    ):
+        hub.repositories[f"them/opus@refs/pr/{number}"] = files | weights | {"pytorch_model.bin": pickle}
+        hub.requests[number] = author
+        if number:
+            command, line = [*BPEATT, "translate", "them/opus"], "Die Frau sieht den Hund."
+            result = subprocess.run(command, input=line, capture_output=True, text=True, env=hub.env)
+            assert result.stdout.startswith("The") if number == 2 else "never loaded" in result.stderr, result.stderr

@@ -11,7 +11,17 @@ import sys
 import time
 
 import pytest
-from helpers import BPEATT, TOY, assert_same_weights, flags, read_lines, record_of, succeed, train_arguments
+from helpers import (
+    BPEATT,
+    TOY,
+    assert_same_weights,
+    flags,
+    read_lines,
+    record_of,
+    succeed,
+    train_arguments,
+    write_lines,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -82,6 +92,22 @@ def test_two_processes_train_like_one(bpeatt, corpus, tmp_path):
     translations = [read_lines(tmp_path / name / "translations/validation.txt") for name in ("one", "two")]
     assert len(translations[1]) == 11
     assert translations[1] == translations[0]
+
+
+def test_two_processes_fine_tune_like_one_with_a_teacher(bpeatt, checkpoint, good_model, corpus, tmp_path):
+    settings = {"init_from": checkpoint("m2m100"), "preset": None, "method": "bpeatt", "candidate": "characters"}
+    settings |= {"teacher": good_model, "batch_tokens": 60, "logging_steps": 1, "attention_dropout": 0}
+    bpeatt(*train_arguments(corpus, tmp_path / "one", **settings))
+    succeed([*two_processes(), *train_arguments(corpus, tmp_path / "two", **settings)])
+    one, two = ([entry.get("loss", 0) for entry in record_of(tmp_path / name)["history"]] for name in ("one", "two"))
+    assert any(one) and two == pytest.approx(one, rel=1e-3)
+
+
+def test_two_processes_share_one_back_translation(corpus, demo, tmp_path):
+    text = write_lines(tmp_path / "text", demo["train"][2000:2050]["target"])
+    succeed([*two_processes(), *train_arguments(corpus, tmp_path / "out", target_text=text, max_steps=12)])
+    made = record_of(tmp_path / "out")["data"]["synthetic"]["back-translation"]
+    assert made["pairs"] + sum(made["dropped"].values()) == 50
 
 
 def test_ten_kills_change_no_weight(bpeatt, corpus, tmp_path):

@@ -39,9 +39,9 @@ from .prompts import architecture, coded_languages, find_code, is_t5, new_code, 
 from .tokenizer import StockTokenizer, lattice_scheme
 
 _DEFAULT_METHOD = "bpe"
-# T5's was chosen on dev sets. The others are the usual rates for those models.
-_LEARNING_RATES = {"marian": 1e-4, "m2m_100": 1e-4, "mbart": 3e-5, "t5": 1e-3, "mt5": 1e-3}
-_LORA_RATE = 1e-3
+# The usual rates for those models. That of T5 was chosen on a dev set with t5-small, and falls for a wider one.
+_LEARNING_RATES = {"marian": 1e-4, "m2m_100": 1e-4, "mbart": 3e-5, "t5": 3e-3, "mt5": 1e-3}
+_LORA_RATE, _T5_SMALL_WIDTH = 1e-3, 512
 _FUSION_HEADS = 8
 _LONGEST_PIECE, _LONGEST_TRANSLATION = 24, 512
 _UNSUPPORTED = (
@@ -59,10 +59,13 @@ class PretrainedBuilder(Builder[StockTokenizer]):
             raise ValueError(f"{method} needs a vocabulary of its own; with a pretrained model try --method bpeatt")
         config = load_config(name)
         search = GenerationConfig.from_pretrained(name) if find_file(name, "generation_config.json") else None
+        rate = _LEARNING_RATES[architecture(config)] * (
+            min(1, _T5_SMALL_WIDTH / config.d_model) if is_t5(config) else 1
+        )
         found = {
             "method": tokenizer.method or (_DEFAULT_METHOD if "num_candidates" not in plan.given else "bpeatt"),
             "preset": PRETRAINED,
-            "learning_rate": _LORA_RATE if plan.given.get("lora") else _LEARNING_RATES[architecture(config)],
+            "learning_rate": max(rate, _LORA_RATE) if plan.given.get("lora") else rate,
             "beam": search and search.num_beams,
             "length_penalty": search and search.length_penalty,
             "fusion_layers": getattr(config, "fusion", {}).get("layers"),
