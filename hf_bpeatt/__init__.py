@@ -3,20 +3,16 @@
 from importlib import import_module
 from typing import Any
 
-from .families.registry import FAMILIES
-from .modeling.configuration_bpeatt import BpeattConfig
-from .modeling.modeling_bpeatt import BpeattForConditionalGeneration, BpeattModel
-from .segmentation.tokenization_bpeatt import BpeattTokenizer
-from .translation.pipeline import register_pipeline
+from .import_hook import after_importing_transformers
 
 __version__ = "0.1.0"
 
-for _family in FAMILIES:
-    _family.register()
-register_pipeline()
-
-# Imported on first use, so that translating does not wait for what only training needs.
+# Imported on first use, so that nobody waits for what they do not need.
 _LAZY_NAMES = {
+    "BpeattConfig": "modeling.configuration_bpeatt",
+    "BpeattForConditionalGeneration": "modeling.modeling_bpeatt",
+    "BpeattModel": "modeling.modeling_bpeatt",
+    "BpeattTokenizer": "segmentation.tokenization_bpeatt",
     "BpeattMetric": "evaluation.metric",
     "BpeattTrainer": "training.trainer",
     "BpeattTrainingArguments": "config.arguments",
@@ -35,3 +31,15 @@ def __getattr__(name: str) -> Any:
     if name not in _LAZY_NAMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_LAZY_NAMES[name]}"), name)
+
+
+def _register() -> None:
+    from .families.registry import FAMILIES
+    from .translation.pipeline import register_pipeline
+
+    for family in FAMILIES:
+        family.register()
+    register_pipeline()
+
+
+after_importing_transformers(_register)

@@ -8,7 +8,7 @@ import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from itertools import chain
@@ -19,6 +19,7 @@ import webencodings
 
 _BLOCK_BYTES = 1 << 20
 LONGEST_LINE = 1_000_000  # characters
+MAX_LINE_CHARACTERS = 100_000  # of a line to translate
 # Text compresses about fourfold. A file that expands so many times, and past so many bytes, is no corpus.
 _MOST_EXPANSION, _ALWAYS_ALLOWED = 200, 100 * 10**6
 
@@ -128,6 +129,15 @@ def read_line_blocks(path: str | Path | None, encoding: str = "utf-8") -> Iterat
 
 def read_lines(path: str | Path | None, encoding: str = "utf-8") -> Iterator[str]:
     return chain.from_iterable(read_line_blocks(path, encoding))
+
+
+def check_line_lengths(lines: Sequence[str], first_number: int = 1, origin: str = "the input") -> None:
+    for number, line in enumerate(lines, start=first_number):
+        if len(line) > MAX_LINE_CHARACTERS:
+            raise ValueError(
+                f"{origin}, line {number}: it has {len(line):,} characters and the limit is {MAX_LINE_CHARACTERS:,}; "
+                "put each paragraph on a line of its own"
+            )
 
 
 def refuse_same_file(source: str | Path | None, target: str | Path | None) -> None:

@@ -55,10 +55,27 @@ def test_every_imported_package_is_declared():
         assert declared & set(map(canonicalize_name, metadata.packages_distributions()[module])), module
 
 
-@pytest.mark.parametrize("name", [*hf_bpeatt.__all__, *hf_bpeatt._LAZY_NAMES])
+@pytest.mark.parametrize("name", hf_bpeatt._LAZY_NAMES)
 def test_what_users_call_explains_itself(name):
     text = getattr(hf_bpeatt, name).__doc__
     assert "Args:" in text and "Example:" in text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "imports",
+    [
+        "hf_bpeatt, transformers",
+        "transformers, hf_bpeatt",
+        "hf_bpeatt, peft",
+        "hf_bpeatt, evaluate",
+        "hf_bpeatt.modeling.configuration_bpeatt",
+        "hf_bpeatt.runs.run",
+    ],
+)
+def test_the_auto_classes_know_us_in_any_order_of_imports(imports):
+    check = "import transformers as t; t.AutoConfig.for_model('bpeatt'); print(t.pipelines.get_supported_tasks())"
+    assert "bpeatt-translation" in succeed([sys.executable, "-c", f"import {imports}; {check}"])
 
 
 def test_the_files_that_a_checkpoint_carries_have_distinct_names():

@@ -4,13 +4,6 @@ bpeatt compare --data corpus/ --src en --tgt de --methods bpe,bpeatt,wdpe-mass -
 
 from pathlib import Path
 
-from ..comparison.report import REPORT, protect_report, write_report
-from ..comparison.results import Trained, collect_results
-from ..comparison.systems import parse_systems, train_systems, untouched
-from ..comparison.tables import as_markdown
-from ..config.settings import SECTIONS
-from ..runs.planning import Job
-from ..storage import locked
 from .options import Parser
 from .training_options import add_data_options, add_more_data_options, add_settings, inputs_of, parse
 
@@ -27,7 +20,7 @@ def main(parser: Parser, arguments: list[str]) -> None:
     parser.add_argument(
         "--significance", choices=["bootstrap", "sign"], default="bootstrap", help="the test behind the marks"
     )
-    add_settings(parser, SECTIONS, left_out=["method", "push_to_hub"])
+    add_settings(parser, left_out=["method", "push_to_hub"])
     options, given = parse(parser, arguments)
     if not options.methods:
         parser.error("--methods is required")
@@ -35,6 +28,13 @@ def main(parser: Parser, arguments: list[str]) -> None:
         parser.error("--seeds and --jobs must be at least 1")
     if misplaced := given.keys() & {"method", "push_to_hub"}:
         parser.error(f"{min(misplaced)} belongs to `bpeatt train`")
+
+    from ..comparison.report import REPORT, protect_report, write_report
+    from ..comparison.results import Trained, collect_results
+    from ..comparison.systems import parse_systems, train_systems, untouched
+    from ..comparison.tables import as_markdown
+    from ..runs.planning import Job
+    from ..storage import locked
 
     names, sweep = [name.strip() for name in options.methods.split(",")], None
     if options.vary:

@@ -6,13 +6,12 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-import transformers
-
 from .. import __version__
+from ..import_hook import after_importing_transformers
 from ..progress import log
 from .options import Parser
 
-# Only the chosen module is imported, so that translating never waits for what training needs.
+# Only the chosen module is imported, and it imports what is slow only once it has parsed its options.
 COMMANDS = {
     "train": "train a translation model on raw parallel text",
     "translate": "translate text or a document",
@@ -36,13 +35,23 @@ def run(arguments: Sequence[str]) -> None:
     command.main(Parser(f"bpeatt {name}", description=command.__doc__), list(arguments[1:]))
 
 
+def _quieten_transformers() -> None:
+    import huggingface_hub
+    import transformers
+
+    if not os.environ.get("BPEATT_DEBUG"):
+        transformers.logging.set_verbosity_error()  # Its advice is for those who write the calling code.
+    shows_downloads = sys.stderr.isatty() and not huggingface_hub.utils.are_progress_bars_disabled()
+    transformers.logging.disable_progress_bar()
+    if shows_downloads:
+        huggingface_hub.utils.enable_progress_bars()
+
+
 def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8", newline="\n")  # type: ignore[union-attr]
     logging.basicConfig(format="%(message)s")
     log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.WARNING)
-    if not os.environ.get("BPEATT_DEBUG"):
-        transformers.logging.set_verbosity_error()  # Its advice is for those who write the calling code.
-    transformers.logging.disable_progress_bar()
+    after_importing_transformers(_quieten_transformers)
     try:
         run(sys.argv[1:])
         sys.stdout.flush()

@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NoReturn
 
-from ..files import open_output, read_line_blocks, refuse_same_file
+from ..files import check_line_lengths, open_output, read_line_blocks, refuse_same_file
 from ..progress import progress_bar
-from ..translation.translator import check_line_lengths
 
 _LINES_PER_BLOCK = 10_000
 

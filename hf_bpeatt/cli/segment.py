@@ -5,16 +5,18 @@ bpeatt segment tokenizer --side target -i train.de -o train.bpe.de"""
 import json
 from collections.abc import Callable, Iterator
 from itertools import islice, pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..families.loading import load_tokenizer
 from ..files import read_lines
 from ..segmentation.joiners import piece_texts, with_joiners
 from ..segmentation.mgs import split_group
 from ..segmentation.seeds import mix
-from ..segmentation.tokenization_bpeatt import BpeattTokenizer
 from .options import Parser, add_filter_options, filter_lines, tokenizer_changes
+
+if TYPE_CHECKING:
+    from ..segmentation.tokenization_bpeatt import BpeattTokenizer
 
 _LINES_PER_CALL = 2000
 
@@ -30,6 +32,8 @@ def main(parser: Parser, arguments: list[str]) -> None:
     parser.add_argument("--dropout", type=float, metavar="P", help="of BPE-dropout (default: the tokenizer's)")
     parser.add_argument("--source", metavar="FILE", help="the source lines, which DPE needs")
     options = parser.parse_args(arguments)
+
+    from ..families.loading import load_tokenizer
 
     tokenizer = load_tokenizer(options.model, **tokenizer_changes(options))
     scheme = tokenizer.scheme
@@ -68,12 +72,12 @@ def main(parser: Parser, arguments: list[str]) -> None:
     filter_lines(options, "Segmenting", convert, check_end)
 
 
-def _as_text(words: list[list[int]], tokenizer: BpeattTokenizer) -> str:
+def _as_text(words: list[list[int]], tokenizer: "BpeattTokenizer") -> str:
     pieces = piece_texts(tokenizer.bytes_of(piece) for word in words for piece in word)
     return tokenizer.vocabulary.text_of(with_joiners(pieces).encode())
 
 
-def _as_json(words: list[list[int]], tokenizer: BpeattTokenizer) -> str:
+def _as_json(words: list[list[int]], tokenizer: "BpeattTokenizer") -> str:
     groups = [[tokenizer.convert_ids_to_tokens(ids) for ids in split_group(word)] for word in words]
     record = {"pieces": [piece for group in groups for piece in group[0]], "words": [group[0] for group in groups]}
     if any(len(group) > 1 for group in groups):

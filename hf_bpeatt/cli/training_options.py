@@ -2,16 +2,22 @@
 
 import argparse
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import fields
+from typing import TYPE_CHECKING, Any
 
-from ..config.arguments import UNUSED, BpeattTrainingArguments
-from ..config.inputs import Inputs
+import yaml
+
+from ..config.catalogue import SECTIONS, Entry, canonical, catalogue
 from ..config.methods import METHODS
-from ..config.plan import Settings
 from ..config.presets import PRESETS
-from ..config.settings import SECTIONS, Setting, all_settings, checked, overridden, read_config
+from ..files import read_lines
 from .options import Parser, add_encoding
+
+if TYPE_CHECKING:
+    from ..config.inputs import Inputs
+
+Settings = Mapping[str, Any]
 
 _MORE = """\
 A value in brackets is the default, unless the preset or the method has its own.
@@ -24,6 +30,7 @@ _STOCK_HELP = {
     "seed": "of the weights, the batches and the draws",
     "push_to_hub": "upload the result as --hub-model-id",
 }
+_METAVARS = {"bool": "yes|no", "int": "N", "float": "X"}
 _CHOICES = {"method": METHODS, "preset": PRESETS}
 
 
@@ -66,19 +73,19 @@ def add_start_options(parser: Parser) -> argparse._ArgumentGroup:
     return start
 
 
-def add_settings(parser: Parser, sections: Collection[type], left_out: Collection[str] = ()) -> None:
+def add_settings(parser: Parser, sections: Collection[str] = SECTIONS, left_out: Collection[str] = ()) -> None:
     """Have --help explain these sections. `parse` takes any setting, shown or not."""
     parser.usage, parser.epilog = "%(prog)s --output-dir OUT [OPTION...]", _MORE
-    groups = {section: parser.add_argument_group(SECTIONS[section]) for section in sections}
-    for name, setting in all_settings().items():
+    groups = {section: parser.add_argument_group(SECTIONS[section][1]) for section in sections}
+    for name, setting in catalogue().items():
         if setting.section in groups and name not in left_out and (text := _explanation(name, setting)):
-            shape: Settings = {"nargs": "?", "const": True} if setting.kind in (bool, bool | None) else {}
+            shape: Settings = {"nargs": "?", "const": True} if _metavar(setting) == _METAVARS["bool"] else {}
             groups[setting.section].add_argument(
                 _flag(name), action=_Setting, default=argparse.SUPPRESS, metavar=_metavar(setting), help=text, **shape
             )
 
 
-def _explanation(name: str, setting: Setting) -> str | None:
+def _explanation(name: str, setting: Entry) -> str | None:
     if setting.help is None:
         return _STOCK_HELP.get(name)
     choices = f": {', '.join(_CHOICES[name])}" if name in _CHOICES else ""
@@ -86,9 +93,8 @@ def _explanation(name: str, setting: Setting) -> str | None:
     return setting.help + choices + (f" [{_as_text(setting.default)}]" if has_default else "")
 
 
-def _metavar(setting: Setting) -> str:
-    kinds = {bool: "yes|no", int: "N", float: "X"}
-    return next((text for kind, text in kinds.items() if setting.kind in (kind, kind | None)), "NAME")
+def _metavar(setting: Entry) -> str:
+    return _METAVARS.get(setting.kind.removesuffix(" | None"), "NAME")
 
 
 def _as_text(value: object) -> str:
@@ -115,21 +121,39 @@ def parse(parser: Parser, arguments: list[str]) -> tuple[argparse.Namespace, Set
         sys.exit()
     from_file = {}
     if options.config:
-        config = {str(name).replace("-", "_"): value for name, value in read_config(options.config).items()}
+        config = {str(name).replace("-", "_"): value for name, value in _read_config(options.config).items()}
         own = {name: config.pop(name) for name in list(config) if name in vars(options) and name != "settings"}
-        from_file = checked(config, f"{options.config}: ")
+        from_file = {canonical(name, f"{options.config}: "): value for name, value in config.items()}
         typed = {
             argument.partition("=")[0][2:].replace("-", "_") for argument in arguments if argument.startswith("--")
         }
         own = {name: value for name, value in own.items() if name not in typed}
         options, _ = parser.parse_known_args([*_as_arguments(own), *arguments])
-    given = checked(vars(options).pop("settings", {}) | _as_settings(extra, parser))
+    given = vars(options).pop("settings", {})
+    given |= {canonical(name): value for name, value in _as_settings(extra, parser).items()}
     if not options.output_dir:
         parser.error("--output-dir is required")
-    return options, overridden(from_file, given)
+    from ..config.settings import checked, overridden
+
+    return options, overridden(checked(from_file, f"{options.config}: "), checked(given))
 
 
-def inputs_of(parser: Parser, options: argparse.Namespace, needs_pairs: bool = True) -> Inputs:
+def _read_config(path: str) -> dict:
+    try:
+        config = yaml.safe_load("\n".join(read_lines(path))) or {}
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else "?"
+        raise ValueError(
+            f"{path}, line {line}: invalid YAML ({error.problem}); write `name: value` on each line"
+        ) from None
+    if not isinstance(config, dict):
+        raise ValueError(f"{path} must hold one `name: value` on each line")
+    return config
+
+
+def inputs_of(parser: Parser, options: argparse.Namespace, needs_pairs: bool = True) -> "Inputs":
+    from ..config.inputs import Inputs
+
     of_pairs = [options.data or options.train or getattr(options, "source_text", None), options.src, options.tgt]
     if not all(of_pairs) and (needs_pairs or of_pairs[0] or options.dev or options.test):
         parser.error("--data (or --train), --src and --tgt are required")
@@ -175,8 +199,11 @@ def _as_settings(arguments: list[str], parser: Parser) -> dict[str, str | bool]:
 
 
 def _print_settings(parser: Parser) -> None:
+    from ..config.arguments import UNUSED
+    from ..config.settings import all_settings
+
     print(parser.format_help())
     print("transformers' own, which its documentation of Seq2SeqTrainingArguments explains:")
     for name, setting in all_settings().items():
-        if setting.section is BpeattTrainingArguments and setting.help is None and name not in UNUSED:
+        if catalogue()[name].help is None and name not in UNUSED:
             print(f"  {_flag(name)} {_as_text(setting.default)}".rstrip())

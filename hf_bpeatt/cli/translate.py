@@ -7,8 +7,6 @@ bpeatt translate google-t5/t5-small --src en --tgt de -i test.en"""
 from collections.abc import Callable, Iterable
 
 from ..documents.formats import FORMATS, TEXT, format_of
-from ..families.engines import ENGINES
-from ..translation.translator import Translator
 from .options import Parser, add_filter_options, filter_lines, tokenizer_changes
 
 
@@ -20,7 +18,9 @@ def main(parser: Parser, arguments: list[str]) -> None:
     parser.add_argument("--beam", type=int, metavar="N", help="default: the model's, usually 5")
     parser.add_argument("--length-penalty", type=float, metavar="X", help="higher prefers longer translations")
     parser.add_argument("--nbest", type=int, metavar="N", help="write N lines for each: line number, score, text")
-    parser.add_argument("--engine", choices=ENGINES, help="default: ctranslate2, wherever it can run the model")
+    parser.add_argument(
+        "--engine", metavar="NAME", help="ctranslate2 or torch (default: the first, wherever it can run)"
+    )
     parser.add_argument("--int8", action="store_true", help="with ctranslate2: 8-bit weights; faster, slightly lossy")
     parser.add_argument("--shortlist", action="store_true", help="with ctranslate2: score likely pieces only; likewise")
     parser.add_argument("--device", metavar="D", help="default: the GPU if there is one")
@@ -30,6 +30,9 @@ def main(parser: Parser, arguments: list[str]) -> None:
     is_document = format_of(options.input, options.format, options.column) != TEXT
     if is_document and (options.nbest or options.input in (None, "-")):
         parser.error("a document needs -i FILE, and takes no --nbest")
+
+    from ..translation.translator import Translator
+
     translator = Translator.load(
         options.model,
         options.beam,

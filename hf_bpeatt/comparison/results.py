@@ -15,7 +15,7 @@ from ..data.counts import count_words
 from ..data.splits import TRAIN, VALIDATION
 from ..evaluation.probes import copied_share, probe
 from ..evaluation.rare_words import by_split_share, split_counts, word_f1_by_frequency
-from ..evaluation.scores import METRICS, Scorer
+from ..evaluation.scores import METRICS, Counts, Scorer
 from ..evaluation.segmentations import segmented_words
 from ..evaluation.significance import score_systems, sign_test
 from ..families.loading import load_any_tokenizer
@@ -73,12 +73,13 @@ def collect_results(systems: Mapping[str, Trained], corpus: DatasetDict, languag
         scorer = Scorer.for_model(
             [list(pairs["target"])], language, judge.scheme, first_record["settings"].get("bleu_tokenizer")
         )
+        counted = {system: scorer.count(seeds) for system, seeds in outputs.items()}
         split, words = split_counts(judge, list(pairs["source"]))
         tests[name] = {
             "sentences": len(pairs),
             "split_words": float(split.sum() / max(words.sum(), 1)),
-            "scores": _scores(scorer, outputs, significance),
-            "bleu_by_split_share": _bleu_by_band(scorer, outputs, by_split_share(split, words)),
+            "scores": _scores(scorer, counted, significance),
+            "bleu_by_split_share": _bleu_by_band(scorer, counted, by_split_share(split, words)),
             "word_f1_by_frequency": {
                 system: _mean_by_key(
                     [word_f1_by_frequency(lines, scorer.references[0], counts, pretokenized) for lines in seeds]
@@ -128,7 +129,7 @@ def _training_summary(records: list[Record]) -> dict[str, Any]:
     }
 
 
-def _scores(scorer: Scorer, outputs: Mapping[str, list[list[str]]], significance: str) -> dict[str, Any]:
+def _scores(scorer: Scorer, outputs: Mapping[str, list[Counts]], significance: str) -> dict[str, Any]:
     """Each seed is tested against the baseline's run with that seed. A difference counts only if all seeds show it."""
     by_seed = [score_systems(scorer, systems) for systems in zip(*outputs.values(), strict=True)]
     results: dict[str, dict[str, Any]] = {}
@@ -144,18 +145,17 @@ def _scores(scorer: Scorer, outputs: Mapping[str, list[list[str]]], significance
             tested = [seed["bootstrap"][metric] for seed in seeds]
             if significance == "sign":  # It counts sentences, which may point the other way.
                 runs = zip(next(iter(outputs.values())), outputs[system], strict=True)
-                tested = [sign_test(scorer, baseline, lines, metric) for baseline, lines in runs]
+                tested = [sign_test(scorer, baseline, counts, metric) for baseline, counts in runs]
                 signs |= {np.sign(test["better"] - test["worse"]) for test in tested}
             results[system][p_value_key(metric)] = max(test["p_value"] for test in tested) if len(signs) == 1 else 1.0
     return results
 
 
-def _bleu_by_band(scorer: Scorer, outputs: Mapping[str, list[list[str]]], bands: Mapping[str, np.ndarray]) -> dict:
-    def by_band(lines: list[str]) -> dict[str, float]:
-        statistics = scorer.statistics(lines)
-        return {f"{band} (n={len(rows)})": scorer.score_of(statistics[rows].sum(0)) for band, rows in bands.items()}
+def _bleu_by_band(scorer: Scorer, outputs: Mapping[str, list[Counts]], bands: Mapping[str, np.ndarray]) -> dict:
+    def by_band(counts: Counts) -> dict[str, float]:
+        return {f"{band} (n={len(rows)})": scorer.score_of(counts["bleu"][rows].sum(0)) for band, rows in bands.items()}
 
-    return {system: _mean_by_key([by_band(lines) for lines in seeds]) for system, seeds in outputs.items()}
+    return {system: _mean_by_key([by_band(counts) for counts in seeds]) for system, seeds in outputs.items()}
 
 
 def _mean_by_key(tables: Sequence[Mapping[str, float]]) -> dict[str, float]:
@@ -166,7 +166,9 @@ def _examples(
     scorer: Scorer, pairs: Dataset, outputs: Mapping[str, list[str]], tokenizers: Mapping[str, Tokenizer]
 ) -> list[dict[str, Any]]:
     """The sentences whose chrF differs most between systems, with each system's segmentation of both sides."""
-    chrf = np.array([scorer.sentence_chrf(lines) for lines in outputs.values()])
+    chrf = np.array(
+        [[scorer.score_of(row, "chrf") for row in own["chrf"]] for own in scorer.count([*outputs.values()])]
+    )
     rows = np.argsort(-np.ptp(chrf, axis=0), kind="stable")[:_EXAMPLES].tolist()
     sources, references = (pairs[rows][side] for side in ("source", "target"))
     shown = {

@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import torch
-
 
 def _shape(layers: int, width: int, ffn_dim: int, heads: int) -> dict[str, Any]:
     sizes = {"layers": layers, "ffn_dim": ffn_dim, "attention_heads": heads}
@@ -50,6 +48,11 @@ PRETRAINED = "pretrained"  # Only a schedule: the model brings its shape, and it
 PRESETS: dict[str, dict[str, Any]] = {
     "tiny": _shape(4, 128, 256, 4) | _TUNED | {"learning_rate": 0.01, "muon_factor": 1.5, "dropout_warmup": 80},
     "small": _shape(4, 256, 512, 4) | _TUNED | {"learning_rate": 0.006, "muon_factor": 2, "dropout_warmup": 30},
+    # `small`'s recipe, scaled as is usual for twice the width. It has not been tuned itself.
+    "medium": _shape(6, 512, 1024, 8)
+    | _TUNED
+    | {"vocab_size": 16_000, "batch_tokens": 8000, "learning_rate": 0.003, "muon_factor": 2, "dropout_warmup": 80}
+    | {"decoder_layers": 3},
     "alt": _shape(6, 512, 2048, 1)
     | _PAPERS
     | {"vocab_size": 8000, "normalize_before": True, "batch_tokens": 1024, "beam": 12, "length_penalty": 1.4},
@@ -76,6 +79,8 @@ PRESETS: dict[str, dict[str, Any]] = {
 _BYTES_PER_MINUTE, _STEPS_PER_MINUTE = 10**7, 500
 # Width 256 draws level with 128 after that long on ALT's 6 MB, and is still behind on Multi30k's 4 MB.
 _MINUTES_FOR_SMALL, _BYTES_FOR_SMALL = 15, 5 * 10**6
+_BYTES_FOR_MEDIUM, _EPOCHS_FOR_MEDIUM = 40 * 10**6, 5
+_GPU_SPEED = 20  # times two cores. It is a guess, since no GPU has been measured.
 _BYTES_PER_PIECE, _FEWEST_PIECES = 333, 1000
 
 
@@ -100,15 +105,16 @@ def nearest_preset(shape: Mapping[str, object]) -> str:
     return min((name for name in PRESETS if name != PRETRAINED), key=distance)
 
 
-def default_preset(given: Mapping[str, Any], corpus_bytes: int) -> str:
-    """On a CPU, the size that does best with the corpus and the budget."""
-    if torch.cuda.is_available() and not given.get("use_cpu"):
-        return "iwslt"
+def default_preset(given: Mapping[str, Any], corpus_bytes: int, on_gpu: bool) -> str:
+    """The size that does best with the corpus and the budget."""
     minutes = []
     if given.get("minutes"):
-        minutes.append(given["minutes"])
+        minutes.append(given["minutes"] * (_GPU_SPEED if on_gpu else 1))
     if given.get("max_steps", -1) > 0:
         minutes.append(given["max_steps"] / _STEPS_PER_MINUTE)
     elif "num_train_epochs" in given or not minutes:
         minutes.append(given.get("num_train_epochs", _TUNED["num_train_epochs"]) * corpus_bytes / _BYTES_PER_MINUTE)
+    epochs = min(minutes) * _BYTES_PER_MINUTE / max(corpus_bytes, 1)
+    if on_gpu and corpus_bytes > _BYTES_FOR_MEDIUM and epochs >= _EPOCHS_FOR_MEDIUM:
+        return "medium"
     return "small" if min(minutes) > _MINUTES_FOR_SMALL and corpus_bytes > _BYTES_FOR_SMALL else "tiny"

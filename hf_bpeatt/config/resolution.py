@@ -28,9 +28,10 @@ _FINE_TUNING_RATE = 0.2  # of the preset's
 def resolve(inputs: Inputs, given: Settings, start: Start | None = None, corpus_bytes: int = 0) -> Plan:
     """`given` has been through `checked`. `corpus_bytes` is the size of the training text, if there is one."""
     inherited = dict(start.settings) if start else {}
+    on_gpu = not device_defaults(given)["use_cpu"]
     recipe = Recipe(
         given.get("method") or inherited.get("method") or default_method(given),
-        given.get("preset") or inherited.get("preset") or default_preset(given, corpus_bytes),
+        given.get("preset") or inherited.get("preset") or default_preset(given, corpus_bytes, on_gpu),
     )
     for kind, name, table in [("preset", recipe.preset, PRESETS), ("method", recipe.method, METHODS)]:
         if name not in table:

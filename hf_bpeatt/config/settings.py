@@ -1,42 +1,17 @@
-"""The flat names that users type, derived from the fields of the plan's sections."""
+"""The flat names that users type, with the types and defaults of the fields that they stand for."""
 
-import difflib
-from collections.abc import Iterator
-from dataclasses import MISSING, fields
+from dataclasses import MISSING
 from functools import cache
-from pathlib import Path
-from typing import Annotated, Any, NamedTuple, get_args, get_origin, get_type_hints
+from importlib import import_module
+from typing import Any, NamedTuple, get_type_hints
 
 import pydantic
 import torch
 import yaml
 
-from ..data.cleaning import Cleaning
-from ..files import read_lines
-from ..modeling.configuration_bpeatt import BpeattConfig
-from ..segmentation.network import NetworkConfig
-from ..segmentation.scheme import Scheme
-from .arguments import BpeattTrainingArguments
-from .plan import Adaptation, Decoding, Recipe, SegmenterTraining, Settings, Synthesis, VocabularySize
+from .catalogue import SECTIONS, Entry, canonical, catalogue
+from .plan import Settings
 
-SECTIONS = {
-    Recipe: "method and preset",
-    Adaptation: "fine-tuning a pretrained model",
-    Synthesis: "back-translation",
-    Cleaning: "cleaning",
-    VocabularySize: "vocabulary",
-    Scheme: "segmentation",
-    NetworkConfig: "the network of a learned segmenter",
-    SegmenterTraining: "training a learned segmenter",
-    BpeattConfig: "the model",
-    BpeattTrainingArguments: "training",
-    Decoding: "search and scores",
-}
-# A saved segmenter holds the network's own field names.
-_NETWORK_NAMES = {"reads_characters": "mask_characters", "segments_masked": "segment_masked"} | {
-    name: f"segmenter_{name}" for name in ("layers", "width", "ffn_dim", "heads", "dropout")
-}
-_ALIASES = {"epochs": "num_train_epochs"}
 # A value for one of these replaces what a preset or a config file says for all of them.
 _ALTERNATIVES = [{"minutes", "num_train_epochs", "max_steps"}, {"vocab_size", "merges"}, {"optim", "muon_factor"}]
 
@@ -46,27 +21,20 @@ class Setting(NamedTuple):
     field: str
     kind: Any
     default: object
-    help: str | None  # None for the fields that are transformers' own.
 
 
 @cache
 def all_settings() -> dict[str, Setting]:
-    return {
-        _NETWORK_NAMES[found.field] if section is NetworkConfig else found.field: found
-        for section in SECTIONS
-        for found in _declared(section)
-    }
+    package = __name__.partition(".")[0]
+    classes = {name: getattr(import_module(f"{package}.{module}"), name) for name, (module, _) in SECTIONS.items()}
+    hints = {name: get_type_hints(section, localns={"torch": torch}) for name, section in classes.items()}
 
+    def described(entry: Entry) -> Setting:
+        default = classes[entry.section].__dataclass_fields__[entry.field].default
+        kind = hints[entry.section][entry.field]
+        return Setting(classes[entry.section], entry.field, kind, None if default is MISSING else default)
 
-def _declared(section: type) -> Iterator[Setting]:
-    hints = get_type_hints(section, localns={"torch": torch}, include_extras=True)
-    for item in fields(section):
-        kind, default = hints[item.name], None if item.default is MISSING else item.default
-        if get_origin(kind) is Annotated:
-            kind, text = get_args(kind)
-            yield Setting(section, item.name, kind, default, text)
-        elif section is BpeattTrainingArguments and item.init and item.name != "output_dir":
-            yield Setting(section, item.name, kind, default, None)
+    return {name: described(entry) for name, entry in catalogue().items()}
 
 
 def names_in(*sections: type) -> list[str]:
@@ -91,12 +59,7 @@ def checked(given: Settings, place: str = "") -> dict:
     """Settings under their canonical names and with their proper types. Text is read as YAML would read it."""
     known, result = all_settings(), {}
     for written, value in given.items():
-        name = str(written).replace("-", "_")
-        name = _ALIASES.get(name, name)
-        if name not in known:
-            close = difflib.get_close_matches(name, [*known, *_ALIASES], n=1)
-            hint = f"did you mean {close[0]}?" if close else "`bpeatt train --list-settings` shows all"
-            raise ValueError(f"{place}unknown setting {written!r}; {hint}")
+        name = canonical(written, place)
         if value is True and known[name].kind in (int, float, int | None, float | None):
             raise ValueError(f"{place}{name} needs a value")
         adapter: pydantic.TypeAdapter = pydantic.TypeAdapter(
@@ -120,17 +83,3 @@ def _readings(value: object) -> list[object]:
         return [yaml.safe_load(value), value] if isinstance(value, str) else [value]
     except yaml.YAMLError:
         return [value]
-
-
-def read_config(path: str | Path) -> dict:
-    """A YAML file of settings, not yet checked."""
-    try:
-        config = yaml.safe_load("\n".join(read_lines(path))) or {}
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        raise ValueError(
-            f"{path}, line {line}: invalid YAML ({error.problem}); write `name: value` on each line"
-        ) from None
-    if not isinstance(config, dict):
-        raise ValueError(f"{path} must hold one `name: value` on each line")
-    return config

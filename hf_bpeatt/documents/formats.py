@@ -2,9 +2,12 @@
 
 from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..data.lines import suffix
-from .segments import Job
+
+if TYPE_CHECKING:
+    from .segments import Job
 
 TEXT = "text"
 # Each format's module, and the endings that choose it.
@@ -42,5 +45,5 @@ def format_of(path: str | Path | None, named: str | None, column: str | None) ->
     return found
 
 
-def translate_document(name: str, job: Job) -> bytes:
+def translate_document(name: str, job: "Job") -> bytes:
     return getattr(import_module(f"{__package__}.{_FORMATS[name][0]}"), f"translate_{name}")(job)

@@ -25,8 +25,8 @@ from ..families.loading import load_any_tokenizer, saved_family
 from ..families.registry import family_for
 from ..feeding.parts import weights_of
 from ..feeding.tokenizer import Tokenizer
+from ..files import check_line_lengths
 from ..segmentation.scheme import Side
-from ..translation.translator import check_line_lengths
 from .synthetic.text import lines_to_translate
 
 

@@ -23,7 +23,7 @@ from ..families.loading import load_any_tokenizer, load_model
 from ..families.registry import family_of
 from ..families.search import Engine, Hypothesis, Search, length_limits
 from ..feeding.tokenizer import Tokenizer
-from ..files import open_output_bytes, read_lines, refuse_same_file
+from ..files import check_line_lengths, open_output_bytes, read_lines, refuse_same_file
 from ..languages import sentence_separator
 from ..progress import progress_bar
 from ..segmentation.splitter import Segmentation
@@ -39,22 +39,12 @@ from .stand_ins import StandIns, keeps_literals, with_slots, with_stand_ins
 
 Terms = str | Path | Mapping[str, str | None] | Glossary
 
-MAX_LINE_CHARACTERS = 100_000
 _LINE_BREAKS = re.compile("[\n\v\f\r\x1c-\x1e\x85\u2028\u2029]+")  # A model can spell any of them in bytes.
 
 
 class Translation(NamedTuple):
     text: str
     score: float
-
-
-def check_line_lengths(lines: Sequence[str], first_number: int = 1, origin: str = "the input") -> None:
-    for number, line in enumerate(lines, start=first_number):
-        if len(line) > MAX_LINE_CHARACTERS:
-            raise ValueError(
-                f"{origin}, line {number}: it has {len(line):,} characters and the limit is {MAX_LINE_CHARACTERS:,}; "
-                "put each paragraph on a line of its own"
-            )
 
 
 class Translator:

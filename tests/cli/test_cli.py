@@ -6,11 +6,14 @@ import re
 import select
 import subprocess
 import sys
+from dataclasses import fields
 
 import pytest
 from helpers import BPEATT, read_lines, record_of, succeed, toy, train_arguments, write_lines
 
+from hf_bpeatt import BpeattTrainingArguments
 from hf_bpeatt.cli.main import COMMANDS
+from hf_bpeatt.config.catalogue import catalogue
 from hf_bpeatt.config.settings import all_settings
 
 
@@ -162,13 +165,29 @@ def test_translating_imports_nothing_that_only_training_needs():
     }
 
 
+@pytest.mark.parametrize("arguments", [*([name, "--help"] for name in COMMANDS), ["train", "--lerning-rate", "1"]])
+def test_help_and_a_mistyped_option_import_nothing_slow(arguments):
+    result = subprocess.run(
+        [sys.executable, "-X", "importtime", *BPEATT[1:], *arguments], capture_output=True, text=True
+    )
+    imported = set(re.findall(r"\| +(\w+)$", result.stderr, re.MULTILINE))
+    assert "argparse" in imported and not imported & {"torch", "transformers", "datasets", "sacrebleu"}
+    assert "usage:" in result.stdout or "did you mean learning_rate" in result.stderr
+
+
+def test_the_catalogue_has_the_real_fields():
+    stock = {item.name for item in fields(BpeattTrainingArguments) if item.init} - {"output_dir"}
+    assert {name for name, entry in catalogue().items() if entry.section == "BpeattTrainingArguments"} == stock
+    assert all(entry.default == all_settings()[name].default for name, entry in catalogue().items() if entry.help)
+
+
 @pytest.mark.parametrize("option", ["--help", "--list-settings"])
 def test_each_of_our_settings_is_explained(bpeatt, capsys, monkeypatch, option):
     monkeypatch.setenv("COLUMNS", "1000")
     with pytest.raises(SystemExit):
         bpeatt("train", option)
     printed = capsys.readouterr().out
-    for name, setting in all_settings().items():
+    for name, setting in catalogue().items():
         if setting.help:
             assert re.search(rf"--{name.replace('_', '-')} \S+\s+{re.escape(setting.help)}", printed), name
     assert ("--adam-beta1" in printed) == (option == "--list-settings")

@@ -176,7 +176,8 @@ def test_systems_cannot_differ_in_their_data(bpeatt, corpus, tmp_path):
 def test_a_sign_test_that_points_the_other_way_earns_no_mark():
     short, long = "a b c d e f", " ".join(map(str, range(200)))
     outputs = {"baseline": [[short] * 20 + ["x " * 200]], "system": [["a b c d e x"] * 20 + [long]]}
-    scores = _scores(Scorer([[short] * 20 + [long]]), outputs, "sign")
+    scorer = Scorer([[short] * 20 + [long]])
+    scores = _scores(scorer, {name: scorer.count(seeds) for name, seeds in outputs.items()}, "sign")
     assert scores["system"]["bleu"] > scores["baseline"]["bleu"]
     assert scores["system"]["seeds"][0]["sign_test"]["p_value"] < 0.001
     assert scores["system"]["p_value"] == 1

@@ -9,6 +9,8 @@ from math import comb
 import pytest
 import sacrebleu
 from helpers import succeed, write_lines
+from hypothesis import given, strategies
+from sacrebleu.significance import PairedTest
 
 from hf_bpeatt import BpeattMetric
 from hf_bpeatt.evaluation.rare_words import by_split_share, split_counts, word_f1_by_frequency
@@ -56,15 +58,42 @@ def test_the_sign_test_equals_recomputing_corpus_bleu(texts):
     changes = [bleu([*a[:row], b[row], *a[row + 1 :]]) - bleu(a) for row in range(len(a))]
     better, worse = sum(change > 0 for change in changes), sum(change < 0 for change in changes)
     p_value = min(1, 2 * sum(comb(better + worse, k) for k in range(min(better, worse) + 1)) / 2 ** (better + worse))
-    assert sign_test(Scorer([texts["ref"]]), a, b) == {
+    scorer = Scorer([texts["ref"]])
+    assert sign_test(scorer, *scorer.count([a, b])) == {
         "better": better,
         "worse": worse,
         "p_value": pytest.approx(p_value),
     }
 
 
+LINES = strategies.lists(strategies.sampled_from([*"ab1.,- &日\u00a0É'(", "&amp;", "<skipped>", " a "]), max_size=14)
+
+
+@given(
+    strategies.lists(strategies.tuples(LINES.map("".join), LINES.map("".join)), min_size=1, max_size=4),
+    strategies.sampled_from(["13a", "zh", "char", "none"]),
+    strategies.booleans(),
+)
+def test_the_counts_are_sacrebleus(pairs, tokenize, lowercase):
+    reference, output = (list(map(str.rstrip, lines)) for lines in zip(*pairs, strict=True))
+    scorer = Scorer([reference], None, tokenize, lowercase)
+    for name, counts in scorer.count([output])[0].items():
+        assert counts.tolist() == scorer.metrics[name]._extract_corpus_statistics(output, [reference])
+
+
+def test_a_long_text_is_counted_and_resampled_in_blocks(demo):
+    reference = demo["train"]["source"][:1301]
+    outputs, scorer = [damaged(reference, 0.2, seed) for seed in (0, 1)], Scorer([reference])
+    ours = score_systems(scorer, scorer.count(outputs))[1]
+    test = PairedTest(list(zip("ab", outputs, strict=True)), {"BLEU": sacrebleu.BLEU()}, [reference], "bs", 1000)
+    theirs = test()[1]["BLEU"][1]
+    found = [ours["bleu"], *ours["bootstrap"]["bleu"].values()]
+    assert found == pytest.approx([theirs.score, theirs.ci, theirs.p_value], abs=1e-4)
+
+
 def test_identical_outputs_do_not_differ_significantly(texts):
-    _, same = score_systems(Scorer([texts["ref"]]), [texts["a"], texts["a"]])
+    scorer = Scorer([texts["ref"]])
+    _, same = score_systems(scorer, scorer.count([texts["a"], texts["a"]]))
     assert same["bootstrap"]["bleu"]["p_value"] == same["sign_test"]["p_value"] == 1
 
 

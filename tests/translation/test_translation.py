@@ -7,9 +7,9 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, pipeline
 
 from hf_bpeatt import Translator
 from hf_bpeatt.families.search import Hypothesis
+from hf_bpeatt.files import MAX_LINE_CHARACTERS
 from hf_bpeatt.segmentation.vocabulary import FIRST_BYTE
 from hf_bpeatt.translation.sentences import cut, split_sentences
-from hf_bpeatt.translation.translator import MAX_LINE_CHARACTERS
 
 
 @pytest.fixture(scope="module")
