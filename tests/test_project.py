@@ -78,6 +78,13 @@ def test_the_auto_classes_know_us_in_any_order_of_imports(imports):
     assert "bpeatt-translation" in succeed([sys.executable, "-c", f"import {imports}; {check}"])
 
 
+@pytest.mark.slow
+def test_the_gpu_check_runs_on_any_machine(real_data, tmp_path):
+    command = [ROOT / "scripts/check-gpu", real_data, "--scale", 0.05, "--work", tmp_path]
+    printed = succeed(command, env=os.environ | {"PYTHON": sys.executable})
+    assert "the engines agree on" in printed and re.search(r"Marian [\d,]+ \| \d", printed)
+
+
 def test_the_files_that_a_checkpoint_carries_have_distinct_names():
     first, second = ({path.name for path in (PACKAGE / part).glob("*.py")} for part in ("segmentation", "modeling"))
     assert first & second == {"__init__.py"}

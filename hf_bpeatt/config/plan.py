@@ -57,7 +57,9 @@ class VocabularySize:
 
 @dataclass(frozen=True)
 class SegmenterTraining:
-    segmenter_steps: Annotated[int, "updates of the segmenter's network"] = 600
+    segmenter_steps: Annotated[
+        int | None, "updates of its network; by default a pass over its text, within 600 to 5,000"
+    ] = None
     segmenter_batch_symbols: Annotated[int, "characters in each of its batches"] = 2048
     segmenter_learning_rate: Annotated[float, "its peak learning rate"] = 1e-2
     damping: Annotated[
@@ -66,7 +68,7 @@ class SegmenterTraining:
     ] = None
 
     def __post_init__(self) -> None:
-        if min(self.segmenter_steps, self.segmenter_batch_symbols) < 1:
+        if (self.segmenter_steps is not None and self.segmenter_steps < 1) or self.segmenter_batch_symbols < 1:
             raise ValueError("the segmenter needs at least 1 step, and 1 symbol in a batch")
 
 

@@ -1,48 +1,22 @@
 """Searching with CTranslate2. Its tokens are named by their ids."""
 
-import tempfile
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import ctranslate2
 import numpy as np
-import torch
-from ctranslate2.specs import TransformerSpec
 
 from ..feeding.tokenizer import Frame
 from ..segmentation.ragged import Ragged
 from .search import RETRY_LENGTH, RETRY_NGRAM, Hypothesis, Search, length_batches
 
+_BETWEEN_FEATURES = "\N{HALFWIDTH FORMS LIGHT VERTICAL}"
 _CPU_SENTENCES, _SHORTLIST_SENTENCES, _GPU_SENTENCES = 32, 16, 256  # A batch's shortlist joins its sentences'.
-
-
-def load_spec(
-    spec: TransformerSpec, frame: Frame, device: torch.device, int8: bool, vocabulary_map: str | None = None
-) -> ctranslate2.Translator:
-    """`spec` has only its weights so far."""
-    spec.register_source_vocabulary(list(map(str, range(len(spec.encoder.embeddings[0].weight)))))
-    spec.register_target_vocabulary(list(map(str, range(len(spec.decoder.projection.weight)))))
-    spec.config.unk_token = spec.config.bos_token = str(frame.pad)
-    spec.config.decoder_start_token, spec.config.eos_token = str(frame.start), str(frame.end)
-    spec.validate()
-    with tempfile.TemporaryDirectory() as folder:
-        spec.save(folder)
-        if vocabulary_map is not None:
-            Path(folder, "vmap.txt").write_text(vocabulary_map)
-        return ctranslate2.Translator(
-            folder,
-            device.type,
-            device_index=device.index or 0,
-            compute_type="int8" if int8 else "float32",
-            # One batch on each core is faster than all cores on one batch.
-            inter_threads=torch.get_num_threads() if device.type == "cpu" else 1,
-            intra_threads=1,
-        )
 
 
 def search_with(
     translator: ctranslate2.Translator,
-    sentences: Ragged,
+    sentences: Sequence[Ragged],
     frame: Frame,
     limits: np.ndarray,
     search: Search,
@@ -50,8 +24,13 @@ def search_with(
     forbidden: list[list[int]],
     **options: object,
 ) -> list[list[Hypothesis]]:
-    """`sentences` are framed. `forbidden` holds sequences of ids, and `options` are for `translate_batch`."""
-    tokens, prefix = [list(map(str, row)) for row in sentences.tolist()], list(map(str, frame.before_target))
+    """`sentences` are framed, and have the rows of each source table.
+
+    `forbidden` holds sequences of ids, and `options` are for `translate_batch`.
+    """
+    names = list(map(_BETWEEN_FEATURES.join, zip(*(map(str, rows.values.tolist()) for rows in sentences), strict=True)))
+    tokens = [names[start:end] for start, end in pairwise(sentences[0].offsets.tolist())]
+    prefix = list(map(str, frame.before_target))
     limits = (limits + len(prefix)).clip(max=frame.positions)
     on_cpu = translator.device == "cpu"
     size = _GPU_SENTENCES if not on_cpu else _SHORTLIST_SENTENCES if options.get("use_vmap") else _CPU_SENTENCES

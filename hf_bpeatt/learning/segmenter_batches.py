@@ -57,15 +57,21 @@ class SegmenterBatches:
         sentences = self.examples.sentences
         self.lengths = np.bincount(sentences.rows, self.examples.types.lengths[sentences.values], len(sentences))
         if self.weights is None:
-            self.by_length = np.argsort(self.lengths, kind="stable")
+            # Neighbours in length, so that little is padding. Each sentence is in one batch, so all are drawn alike.
+            rows, self.batches = np.argsort(-self.lengths, kind="stable"), []
+            while len(rows):
+                batch, rows = np.split(rows, [max(1, int(self.batch_symbols / self.lengths[rows[0]]))])
+                self.batches.append(batch)
+            self.steps_in_a_pass = len(self.batches)
         else:
             weights = np.where(self.lengths <= max(_LONGEST_WORD, self.lengths.min()), self.weights, 0)
             self.cumulative = np.cumsum(weights) / weights.sum()
             self.words_per_batch = max(1, round(self.batch_symbols / np.average(self.lengths, weights=weights)))
+            self.steps_in_a_pass = int(weights.sum() / self.words_per_batch)
 
     def __call__(self, steps: Sequence[int]) -> dict[str, Tensor]:
         random = np.random.default_rng([self.seed, *steps])
-        rows = self._draw_rows(random)
+        rows = self._draw_rows(random, steps[0])
         sentences = self.examples.sentences.take(rows)
         words = self.examples.types.take(sentences.values)
         if self.sources is not None:
@@ -80,10 +86,8 @@ class SegmenterBatches:
         inputs = network_inputs(context, words.regroup(sentences.offsets), self.segmenter.trie.edges(words))
         return inputs | {"word_offsets": torch.from_numpy(words.offsets)}
 
-    def _draw_rows(self, random: np.random.Generator) -> np.ndarray:
+    def _draw_rows(self, random: np.random.Generator, step: int) -> np.ndarray:
         if self.weights is not None:
             return np.searchsorted(self.cumulative[:-1], random.random(self.words_per_batch), side="right")
-        # Neighbours in length, so that little is padding.
-        last = int(random.integers(len(self.by_length)))
-        count = max(1, int(self.batch_symbols / self.lengths[self.by_length[last]]))
-        return self.by_length[max(0, last + 1 - count) : last + 1]
+        done, place = divmod(step, len(self.batches))
+        return self.batches[np.random.default_rng([self.seed, done, 0]).permutation(len(self.batches))[place]]

@@ -34,6 +34,7 @@ _SHORTEST_STEM = 3
 _EM_ROUNDS = 8
 _EM_WORDS_PER_BATCH = 4096
 _MOST_WORDS = 300_000
+_FEWEST_STEPS, _MOST_STEPS = 600, 5000
 
 
 def fit_word_segmenter(method: str, splitter: Splitter, counts: Mapping[str, int], plan: Plan) -> Segmenter:
@@ -109,6 +110,8 @@ def _fit_network(
     )
     network = SegmenterNetwork(len(splitter.vocabulary), config)
     segmenter = NeuralSegmenter(splitter.vocabulary, network)
+    batches = SegmenterBatches(method, segmenter, examples, weights, sources, settings.segmenter_batch_symbols, seed)
+    steps = settings.segmenter_steps or int(np.clip(batches.steps_in_a_pass, _FEWEST_STEPS, _MOST_STEPS))
     with tempfile.TemporaryDirectory() as unused:
         arguments = TrainingArguments(
             unused,
@@ -130,8 +133,8 @@ def _fit_network(
         trainer = Trainer(
             network,
             arguments,
-            SegmenterBatches(method, segmenter, examples, weights, sources, settings.segmenter_batch_symbols, seed),
-            range(settings.segmenter_steps),
+            batches,
+            range(steps),
             callbacks=[StepBar(f"Training {method}")],
         )
         trainer.remove_callback(PrinterCallback)

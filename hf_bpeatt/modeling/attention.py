@@ -29,13 +29,17 @@ class Attention(nn.Module):
         memory: tuple[Tensor, Packing] | None = None,
         cache: Cache | None = None,
         need_weights: bool = False,
+        rotates_memory: bool = False,
     ) -> tuple[Tensor, Tensor | None]:
-        """Attend from `rows` to themselves, or to `memory`, wherever `mask` is true."""
+        """Attend from `rows` to themselves, or to `memory`, wherever `mask` is true.
+
+        With `rotates_memory`, it is another reading of the same sentences, whose positions count as their own do.
+        """
         if memory is None:
             queries, keys, values = self._project(rows, packing, self.q_proj, self.k_proj, self.v_proj)
             if self.rotary:
                 seen = 0 if cache is None else int(cache.get_seq_length(self.layer_index))
-                queries, keys = rotate(queries, keys, seen, packing.positions)
+                queries, keys = (rotate(grid, seen, packing.positions) for grid in (queries, keys))
             if cache is not None:
                 keys, values = cache.update(keys, values, self.layer_index)
         else:
@@ -46,6 +50,8 @@ class Attention(nn.Module):
                 keys, values = self._project(*memory, self.k_proj, self.v_proj)
                 if cache is not None:
                     cache.update(keys, values, self.layer_index)
+            if self.rotary and rotates_memory:
+                queries, keys = rotate(queries, 0), rotate(keys, 0)
 
         dropout = self.dropout if self.training else 0.0
         mixed, weights = _attend(queries, keys, values, mask, dropout, packing if need_weights else None)

@@ -24,17 +24,13 @@ def _turns(doublings: int, width: int, device: torch.device) -> Tensor:
         return torch.complex(angles.cos(), angles.sin())
 
 
-def rotate(queries: Tensor, keys: Tensor, first: int, positions: Tensor | None = None) -> tuple[Tensor, Tensor]:
+def rotate(grid: Tensor, first: int, positions: Tensor | None = None) -> Tensor:
     """Turn each pair of features by an angle that grows with its position, so that scores depend on distance alone.
 
-    Both are [batch, heads, length, head width], and begin at position `first` unless `positions` gives each cell's.
+    `grid` is [batch, heads, length, head width], and begins at position `first` unless `positions` gives each cell's.
     """
-    length, width = keys.shape[2:]
-    turns = _turns(int(first + length).bit_length(), width, keys.device)
+    length, width = grid.shape[2:]
+    turns = _turns(int(first + length).bit_length(), width, grid.device)
     turns = turns[first : first + length] if positions is None else turns[positions][:, None]
-
-    def turned(grid: Tensor) -> Tensor:
-        exact = grid.to(torch.promote_types(grid.dtype, torch.float32))  # There is no complex bf16.
-        return torch.view_as_real(torch.view_as_complex(exact.unflatten(3, (-1, 2))) * turns).flatten(3).to(grid.dtype)
-
-    return turned(queries), turned(keys)
+    exact = grid.to(torch.promote_types(grid.dtype, torch.float32))  # There is no complex bf16.
+    return torch.view_as_real(torch.view_as_complex(exact.unflatten(3, (-1, 2))) * turns).flatten(3).to(grid.dtype)

@@ -37,9 +37,14 @@ class Bpe:
 
     def draw(self, words: Ragged, rows: np.ndarray, seeds: np.ndarray, dropout: float) -> Ragged:
         """BPE-dropout of each of `rows`, which may repeat, with a seed for each."""
-        room = np.empty(words.lengths[rows].sum(), np.int64)
+        lengths = words.lengths[rows]
+        pieces, offsets = np.empty(lengths.sum(), np.int64), np.zeros(len(rows) + 1, np.int64)
+        scratch = np.empty((2, lengths.max(initial=0)), np.int64)
         threshold = int(dropout * (_MASK + 1))
-        return Ragged(*_merge(room, words.values, words.offsets, rows, seeds, threshold, self.table, self.products))
+        _merge(
+            pieces, offsets, *scratch, words.values, words.offsets, rows, seeds, threshold, self.table, self.products
+        )
+        return Ragged(pieces[: offsets[-1]], offsets)
 
 
 @lru_cache(maxsize=8)
@@ -51,6 +56,9 @@ def shared_bpe(vocabulary: Vocabulary, num_merges: int | None = None) -> Bpe:
 @Kernel
 def _merge(
     pieces: np.ndarray,
+    piece_offsets: np.ndarray,
+    ranks: np.ndarray,
+    survivors: np.ndarray,
     symbols: np.ndarray,
     offsets: np.ndarray,
     rows: np.ndarray,
@@ -58,33 +66,30 @@ def _merge(
     threshold: int,
     table: np.ndarray,
     products: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> None:
+    """Fills the first two. The next two are scratch space as long as the longest word."""
     no_merge, last_slot = len(products), len(table) - 1
-
-    def rank_of(left: int, right: int) -> int:
-        slot = (left * 40_503 + right * 9_973) & last_slot
-        while table[slot, 0] != _EMPTY and table[slot, 0] != left << 32 | right:
-            slot = (slot + 1) & last_slot
-        return table[slot, 1]
-
-    piece_offsets = np.zeros(len(rows) + 1, np.int64)
-    longest = (offsets[1:] - offsets[:-1]).max() if len(symbols) else 0
-    ranks, survivors = np.empty(longest, np.int64), np.empty(longest, np.int64)
-    for word, row in enumerate(rows):
+    for word in range(len(rows)):
+        row = rows[word]
         start, length = piece_offsets[word], offsets[row + 1] - offsets[row]
         for place in range(length):
             pieces[start + place] = symbols[offsets[row] + place]
-        for place in range(length - 1):
-            ranks[place] = rank_of(pieces[start + place], pieces[start + place + 1])
+            ranks[place] = _EMPTY
         state = seeds[word] & _MASK
 
         while length > 1:
             # Each applicable merge is skipped with the dropout probability, afresh at every step.
             best = no_merge
             for place in range(length - 1):
+                if ranks[place] == _EMPTY:
+                    left, right = pieces[start + place], pieces[start + place + 1]
+                    slot = (left * 40_503 + right * 9_973) & last_slot
+                    while table[slot, 0] != _EMPTY and table[slot, 0] != left << 32 | right:
+                        slot = (slot + 1) & last_slot
+                    ranks[place] = table[slot, 1]
                 state = (state * 1_103_515_245 + 12_345) & _MASK
                 survivors[place] = no_merge if state < threshold else ranks[place]
-                best = min(best, survivors[place])
+                best = survivors[place] if survivors[place] < best else best
             if best == no_merge:
                 break
 
@@ -98,8 +103,4 @@ def _merge(
                     ranks[kept - 1] = _EMPTY
                 read, kept = read + 1 + merges, kept + 1
             length = kept
-            for place in range(length - 1):
-                if ranks[place] == _EMPTY:
-                    ranks[place] = rank_of(pieces[start + place], pieces[start + place + 1])
         piece_offsets[word + 1] = start + length
-    return pieces[: piece_offsets[-1]], piece_offsets

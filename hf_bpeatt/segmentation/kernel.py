@@ -11,7 +11,10 @@ INTERPRETED_ELEMENTS = 30_000
 
 
 class Kernel:
-    """Decorates a loop whose first argument measures its work. Compiled or not, it gives the same result."""
+    """Decorates a loop whose first argument measures its work. Compiled or not, it gives the same result.
+
+    A loop fills arrays that it is given. Making any itself, or calling NumPy, would triple the time to compile it.
+    """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function

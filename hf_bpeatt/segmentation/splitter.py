@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from .mgs import mix_granularities
 from .ragged import Ragged
 from .scheme import SENTENCE_SEGMENTERS, Scheme, Side
 from .seeds import mix, uniform
-from .segmenters import Segmenter
+from .segmenters import CACHED_WORDS, Segmenter
 from .vocabulary import Vocabulary
 from .words import Words
 
@@ -40,6 +41,21 @@ class Splitter:
             raise ValueError("this tokenizer was learned without copy_slots or near_words; `bpeatt learn` can add them")
         self.vocabulary, self.scheme, self.segmenters = vocabulary, scheme, dict(segmenters)
         self.bpe = shared_bpe(vocabulary, scheme.num_merges)
+        self._recent: dict[Side, dict[str, list[int]]] = {"source": {}, "target": {}}
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_recent": {"source": {}, "target": {}}}  # It would change a `datasets` fingerprint.
+
+    def ids_of(self, text: str, side: Side) -> list[int]:
+        """The usual ids of one text. Arrays are slow for so little, so what stands between two spaces is cached."""
+        parts, recent = text.split(" "), self._recent[side]
+        if "" in parts or self.vocabulary.marks_word_ends or self.scheme.segmenter(side) in SENTENCE_SEGMENTERS:
+            return self.split(self.words([text]), side).words.values.tolist()
+        if len(recent) > CACHED_WORDS:
+            recent = self._recent[side] = {}
+        if new := [part for part in parts if part not in recent]:
+            recent.update(zip(new, self.split(self.words(new), side).sentences.tolist(), strict=True))
+        return list(chain.from_iterable(map(recent.__getitem__, parts)))
 
     def words(self, texts: Sequence[str], added: Mapping[str, int] | None = None) -> Words:
         scheme = self.scheme

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields, replace
+from itertools import repeat
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -171,6 +172,12 @@ class BpeattTokenizer(PreTrainedTokenizer):
             raise ValueError("a translation tokenizer takes no text_pair; pass translations as text_target")
         if options.get("return_offsets_mapping"):
             raise NotImplementedError("this tokenizer gives no offsets; `segment` gives the pieces of each word")
+        is_plain = isinstance(text, str) and options.get("seed") is None and not self._has_own_tokens()
+        if is_plain and padding_strategy == PaddingStrategy.DO_NOT_PAD and self.scheme.segmenter(self._side) != "dpe":
+            one = self.splitter.ids_of(text, self._side) + [EOS] * add_special_tokens
+            if len(one) <= (max_length or self.model_max_length) and not any(map(options.get, _EXTRA_OUTPUTS)):
+                mask = {} if options.get("return_attention_mask") is False else {"attention_mask": [1] * len(one)}
+                return BatchEncoding({"input_ids": one} | mask, None, options.get("return_tensors"), True)
         split = options.get("is_split_into_words", False)
         texts, is_batch = _as_batch(text, split)
         sources = None if options.get("sources") is None else _as_batch(options["sources"], split)[0]
@@ -215,6 +222,10 @@ class BpeattTokenizer(PreTrainedTokenizer):
             columns = {name: rows[0] for name, rows in columns.items()}
         return BatchEncoding(columns, tensor_type=options.get("return_tensors"), prepend_batch_axis=not is_batch)
 
+    def _has_own_tokens(self) -> bool:
+        """Whether a user has added any, or made a piece special."""
+        return len(self._added_tokens_decoder) > len(SPECIAL_TOKENS)
+
     def truncate_sequences(
         self, ids: list[int], pair_ids: None = None, num_tokens_to_remove: int = 0, **kwargs: Any
     ) -> tuple[list[int], None, list[int]]:
@@ -247,6 +258,9 @@ class BpeattTokenizer(PreTrainedTokenizer):
 
     def _decode(self, token_ids: int | list[int], skip_special_tokens: bool = False, **kwargs: Any) -> str:
         ids = [token_ids] if isinstance(token_ids, int) else token_ids
+        if skip_special_tokens and not self._has_own_tokens():
+            pieces = drop_candidates(ids) if OPEN in ids else ids
+            return self.vocabulary.text_of(b"".join(map(self.vocabulary.bytes_of_text.get, pieces, repeat(b""))))
         ids = self._text_ids(ids) if skip_special_tokens else drop_candidates(ids)
         return self.vocabulary.text_of(b"".join(map(self.bytes_of, ids)))
 

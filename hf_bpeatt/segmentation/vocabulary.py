@@ -99,6 +99,11 @@ class Vocabulary:
             texts = [piece.replace(WORD_START, " ") for piece in self.pieces]
         return [*map(str.encode, SPECIAL_TOKENS), *(bytes([byte]) for byte in range(256)), *map(str.encode, texts)]
 
+    @cached_property
+    def bytes_of_text(self) -> dict[int, bytes]:
+        """The same, without the special tokens."""
+        return dict(enumerate(self.bytes_by_id[FIRST_BYTE:], FIRST_BYTE))
+
     def symbols_of(self, piece: str) -> list[int]:
         names = list(piece)
         if self.marks_word_ends and piece.endswith(WORD_END):

@@ -58,7 +58,7 @@ def word_starts(text: str, pretokenized: bool = False, dictionary_breaks: bool =
     """
     codes = code_points(text)
     if pretokenized:
-        return _mark_starts(np.where(codes == ord(" "), SPACE, LETTER).astype(np.int8))
+        return _starts(np.where(codes == ord(" "), SPACE, LETTER).astype(np.int8))
     kinds = _kinds(codes)
     if marks:
         kinds[np.isin(codes, code_points(marks))] = LETTER
@@ -66,7 +66,7 @@ def word_starts(text: str, pretokenized: bool = False, dictionary_breaks: bool =
         breaks = np.array(_dictionary_breaks(text), np.int64)
         breaks = breaks[breaks < len(text)]
         kinds[breaks[kinds[breaks] == LETTER]] = FIRST_LETTER
-    return _mark_starts(kinds)
+    return _starts(kinds)
 
 
 def index_words(codes: np.ndarray, starts: np.ndarray, sentence_lengths: Sequence[int]) -> Words:
@@ -140,33 +140,45 @@ def _dictionary_breaks(text: str) -> list[int]:
     return breaks
 
 
+def _starts(kinds: np.ndarray) -> np.ndarray:
+    _mark_starts(kinds, starts := np.zeros(len(kinds), bool))
+    return starts
+
+
 @Kernel
-def _mark_starts(kinds: np.ndarray) -> np.ndarray:
-    starts = np.zeros(len(kinds), np.bool_)
+def _mark_starts(kinds: np.ndarray, starts: np.ndarray) -> None:
     previous, length, joined = OTHER, 0, False
     for place in range(len(kinds)):
         kind = kinds[place]
-        attaches = kind in (MARK, JOINER)
+        attaches = (kind == MARK) | (kind == JOINER)
         continues = attaches or joined or previous == SPACE or (kind == LETTER and previous == LETTER)
         if kind == SPACE or not continues or length >= MAX_WORD_LENGTH * (2 if attaches else 1):
             starts[place], length = True, 0
         if not attaches:
             previous = LETTER if kind == FIRST_LETTER else kind
         length, joined = length + 1, kind == JOINER
-    return starts
 
 
-@Kernel
 def _deduplicate(codes: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each word its type; for each type its first word and its hash."""
     count = len(offsets) - 1
-    size = 2
-    while size < 2 * count:
-        size *= 2
-    table = np.full(size, -1, np.int32)
-    tokens, first_seen, keys = np.empty(count, np.int64), np.empty(count, np.int64), np.empty(count, np.int64)
-    types = 0
-    for word in range(count):
+    tokens, first_seen, keys = np.empty((3, count), np.int64)
+    types = _find_types(codes, offsets, np.full(2 << count.bit_length(), -1, np.int32), tokens, first_seen, keys)
+    return tokens, first_seen[:types], keys[:types]
+
+
+@Kernel
+def _find_types(
+    codes: np.ndarray,
+    offsets: np.ndarray,
+    table: np.ndarray,
+    tokens: np.ndarray,
+    first_seen: np.ndarray,
+    keys: np.ndarray,
+) -> int:
+    """Fills the last four, of which `table` is a hash table, and returns the number of types."""
+    types, size = 0, len(table)
+    for word in range(len(tokens)):
         start, length = offsets[word], offsets[word + 1] - offsets[word]
         key = 0
         for place in range(start, start + length):
@@ -185,4 +197,4 @@ def _deduplicate(codes: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np
             table[slot], first_seen[types], keys[types] = types, word, key
             types += 1
         tokens[word] = table[slot]
-    return tokens, first_seen[:types], keys[:types]
+    return types

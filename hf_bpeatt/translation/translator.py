@@ -248,11 +248,13 @@ class Translator:
         language = self.config.source_language
         return [each for row in rows for each in split_sentences(row.strip(), language, self._lexicon, glossary)]
 
-    def _parts_of(self, masked: list[Masked]) -> list[list[Masked]]:
+    def _parts_of(self, masked: list[Masked], slack: int = 1) -> list[list[Masked]]:
         """What the model is to read of each sentence: one part, unless it is longer than any in training."""
         counts = self._count_pieces([each.text for each in masked])
-        longest = self.config.longest_source
-        return [list(each.in_parts(math.ceil(count / longest))) for each, count in zip(masked, counts, strict=True)]
+        longest = slack * self.config.longest_source
+        parts = [list(each.in_parts(math.ceil(count / longest))) for each, count in zip(masked, counts, strict=True)]
+        # The cuts go by characters, so a stretch in another script can leave one part far too long.
+        return [list(chain.from_iterable(self._parts_of(own, slack=2))) if len(own) > 1 else own for own in parts]
 
     def _run_model(
         self, parts: list[Masked], search: Search, advance: Callable[[int], object]

@@ -6,11 +6,12 @@ from pathlib import Path
 import torch
 import transformers
 
-from . import decoding, pretrained, scale, tokenizing, training
+from . import commands, decoding, families, pretrained, scale, tokenizing, training
 from .common import Setup
 
 BENCHMARKS = {
     "training": training.speed,
+    "marian": training.against_marian,
     "fusion": training.fusion,
     "memory": training.memory,
     "tokenizers": tokenizing.tokenizers,
@@ -18,11 +19,14 @@ BENCHMARKS = {
     "decoding": decoding.decoding,
     "t5-translating": pretrained.translating,
     "t5-fine-tuning": pretrained.fine_tuning,
+    "start-up": commands.start_up,
+    "score": commands.score,
+    "families": families.families,
     "scale": scale.scale,
 }
 
 parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
-parser.add_argument("--data", type=Path, required=True, help="holds multi30k/, alt/, wmt/ and morphology/")
+parser.add_argument("--data", type=Path, required=True, help="holds multi30k/, news/, alt/, wmt/ and morphology/")
 parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS))
 parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
 parser.add_argument("--scale", type=float, default=1.0, help="multiplies the size of the work")

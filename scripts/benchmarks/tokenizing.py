@@ -2,11 +2,14 @@
 
 import io
 import json
+import tempfile
 from functools import partial
+from sys import executable
+from typing import Any
 
 import numpy as np
 import sentencepiece
-from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import PreTrainedTokenizerFast
 
 import hf_bpeatt
@@ -15,13 +18,20 @@ from .common import BPEATT, Setup, best_time, best_times, report, run
 
 VOCAB_SIZE = 8000
 _ALL_TEXT = ("multi30k/train.*", "alt/train.en", "wmt/*.en", "wmt/*.de")
+_FIRST_USE = """
+import sys, time, hf_bpeatt, transformers
+tokenizer, lines = transformers.AutoTokenizer.from_pretrained(sys.argv[1]), open(sys.argv[2]).read().splitlines()
+started = time.perf_counter()
+tokenizer(lines)
+print(time.perf_counter() - started)
+"""
 
 
 def tokenizers(setup: Setup) -> None:
     lines = setup.lines(*_ALL_TEXT)
     ours = hf_bpeatt.learn_tokenizer(text=[setup.write("text", lines)], method="bpeatt", vocab_size=VOCAB_SIZE)
     backend = Tokenizer(models.BPE())
-    backend.pre_tokenizer = pre_tokenizers.Whitespace()
+    backend.pre_tokenizer, backend.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
     backend.train_from_iterator(lines, trainers.BpeTrainer(vocab_size=VOCAB_SIZE, show_progress=False))
     peer = PreTrainedTokenizerFast(tokenizer_object=backend)
 
@@ -39,6 +49,9 @@ def tokenizers(setup: Setup) -> None:
             {"tokenizers": words / times[1]},
             "words/s",
         )
+
+    small_calls(ours, peer, news)
+    first_use(setup, ours, peer)
 
     options = {"model_type": "bpe", "vocab_size": VOCAB_SIZE, "minloglevel": 2}
     sentencepiece.SentencePieceTrainer.train(
@@ -60,10 +73,35 @@ def tokenizers(setup: Setup) -> None:
         )
 
 
+def small_calls(ours: Any, peer: Any, lines: list[str]) -> None:
+    def one_by_one(tokenizer: Any) -> None:
+        for line in lines:
+            tokenizer(line)
+
+    ours = ours.with_settings(num_candidates=0)
+    peer.backend_tokenizer.model._clear_cache()
+    for name, repeats in [("the first time", 1), ("again", 3)]:
+        times = best_times([partial(one_by_one, each) for each in (ours, peer)], repeats)
+        report(f"`tokenizer(text)`, {name}", len(lines) / times[0], {"tokenizers": len(lines) / times[1]}, "lines/s")
+    times = best_times([partial(x.batch_decode, x(lines).input_ids, skip_special_tokens=True) for x in (ours, peer)], 9)
+    report("`batch_decode`", len(lines) / times[0], {"tokenizers": len(lines) / times[1]}, "lines/s")
+
+
+def first_use(setup: Setup, ours: Any, peer: Any) -> None:
+    """In a new process, and with nothing that numba has compiled before."""
+    text, seconds = setup.write("first-use/text", setup.lines("monolingual/news.en")), []
+    for tokenizer in (ours, peer):
+        with tempfile.TemporaryDirectory() as folder:
+            tokenizer.save_pretrained(folder)
+            command = ["env", f"NUMBA_CACHE_DIR={folder}", executable, "-c", _FIRST_USE, folder, text]
+            seconds.append(float(run(command).output.split()[-1]))
+    report("The first 100,000 lines after installing", seconds[0], {"tokenizers": seconds[1]}, "s")
+
+
 def segmenters(setup: Setup) -> None:
     """No peer is on PyPI, so these are plain times, with the morpheme-boundary F1 that they buy."""
     text, methods = setup.data / "alt/train.en", ["bpe", "sdpe", "wdpe-mass", "ssdpe-mass", "dpe"]
-    start_up = run([*BPEATT, "learn", "--help"]).seconds
+    start_up = run([executable, "-c", "import hf_bpeatt.runs.tokenizer_run"]).seconds
     for method in methods:
         material = ["--data", setup.data / "alt", "--src", "vi", "--tgt", "en"] if method == "dpe" else ["--text", text]
         folder = setup.work / method

@@ -11,6 +11,7 @@ import torch
 
 import hf_bpeatt
 from hf_bpeatt.config.hardware import fast_precision
+from hf_bpeatt.config.methods import DEFAULT_METHOD
 
 from .common import BPEATT, MARIAN_LAYERS, Finished, Setup, best_time, flags, report, run, shape
 
@@ -48,7 +49,9 @@ class Job:
 
     def ours(self, method: str, bf16: bool, **changes: object) -> tuple[float, Finished]:
         settings = {"src": self.languages[0], "tgt": self.languages[1], "method": method, "epochs": 1, "bf16": bf16}
-        settings |= {"preset": "tiny", "muon_factor": 0, "learning_rate": 1e-3} | MARIAN_LAYERS
+        settings |= {"preset": "tiny"}
+        if method != DEFAULT_METHOD:  # That one runs as users get it.
+            settings |= {"muon_factor": 0, "learning_rate": 1e-3} | MARIAN_LAYERS
         settings |= {"eval_strategy": "no", "beam": 1, "max_ratio": 1000, "use_cpu": self.setup.device == "cpu"}
         folders = {
             "data": self.folder / "data",
@@ -151,10 +154,17 @@ def speed(setup: Setup) -> None:
             job = Job(setup, corpus, languages, 29_000, shape(512, layers=6), 10_000, 4096)
         for bf16 in dict.fromkeys([native_bf16, native_bf16 and corpus == "alt"]):
             name = f"Training, {corpus}, width {width}, {'bf16' if bf16 else 'fp32'}"
-            ours = job.ours("bpeatt", bf16)[0]
+            ours = job.ours(DEFAULT_METHOD, bf16)[0]
             share = ours * job.flops_per_target_token() / (peak := matrix_peak(setup.device, bf16))
             peers = {"Marian": job.marian(bf16)[0], "eole": job.eole(bf16)}
             report(name, ours, peers, "tokens/s", f"{share:.0%} of {peak / 1e9:,.0f} GFLOP/s")
+
+
+def against_marian(setup: Setup) -> None:
+    """One short row, which needs no other peer to be installed."""
+    size = 4000 if setup.device == "cpu" else 29_000
+    job, bf16 = Job(setup, "multi30k", ("en", "de"), size, shape(256)), fast_precision(setup.device == "cpu")
+    report("Training, width 256", job.ours(DEFAULT_METHOD, bf16)[0], {"Marian": job.marian(bf16)[0]}, "tokens/s")
 
 
 def fusion(setup: Setup) -> None:

@@ -7,6 +7,7 @@ preset: alt
 methods: [dpe, spm, bpe, ssdpe-lm, ssdpe-mass, ssdpe-mask, wdpe-lm, wdpe-mass, wdpe-mask]
 text: [data/news-commentary.en]
 damping: none
+segment_masked: false
 segmenter_layers: 4
 segmenter_width: 512
 segmenter_ffn_dim: 2048

@@ -5,6 +5,7 @@ tgt: ja
 preset: alt
 methods: [dpe, spm, bpe, ssdpe-mask]
 text: [data/news-commentary.ja]
+segment_masked: false
 segmenter_layers: 4
 segmenter_width: 512
 segmenter_ffn_dim: 2048

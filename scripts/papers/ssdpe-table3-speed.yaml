@@ -8,6 +8,7 @@ encoder_layers: 4
 methods: [dpe, ssdpe-mass, wdpe-mass]
 text: [data/news-commentary.en]
 damping: none
+segment_masked: false
 segmenter_layers: 4
 segmenter_width: 512
 segmenter_ffn_dim: 2048

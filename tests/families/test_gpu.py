@@ -26,6 +26,12 @@ def test_a_run_trains_and_translates(corpus, tmp_path, method):
     assert record_of(tmp_path)["scores"]["test"]["loss"] < 10
 
 
+@pytest.mark.parametrize("settings", [{"lora": True}, {"method": "bpeatt"}])
+def test_a_pretrained_model_is_fine_tuned(checkpoint, corpus, tmp_path, settings):
+    hf_bpeatt.train(corpus, "de", "en", tmp_path, init_from=checkpoint("nllb"), max_steps=6, **settings)
+    assert record_of(tmp_path)["scores"]["test"]["bleu"] > 10
+
+
 def test_translations_equal_the_cpus(good_model, demo):
     on_cpu, on_gpu = (
         hf_bpeatt.Translator.load(good_model, device=device).translate(demo["test"]["source"][:])
@@ -35,7 +41,6 @@ def test_translations_equal_the_cpus(good_model, demo):
 
 
 def test_ctranslate2_translates_with_no_device_named(good_model, demo):
-    pytest.importorskip("ctranslate2")
     lines = demo["test"]["source"][:]
     ours, theirs = (
         hf_bpeatt.Translator.load(good_model, engine=name).translate(lines) for name in ("torch", "ctranslate2")

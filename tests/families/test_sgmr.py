@@ -3,7 +3,7 @@ import pytest
 import torch
 from datasets import Dataset
 from helpers import SHAPE, record_of
-from transformers import AutoTokenizer
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from hf_bpeatt.families.sgmr import model as sgmr
 from hf_bpeatt.families.sgmr.builder import each_others_translations
@@ -89,6 +89,16 @@ def test_each_stream_decodes_alone(model, stream):
     }
     logits = torch.cat(model.generate(torch.tensor([one_row(SOURCES)]), max_length=9, **options).logits)
     torch.testing.assert_close(logits[:, 37:], list(naive_logits(model))[stream][:, 37:].float())
+
+
+def test_a_stream_knows_where_the_others_pieces_stand(toy_model):
+    """With one rotary layer, only attention across the streams can tell stream A of the order of B's pieces."""
+    encoder = AutoModelForSeq2SeqLM.from_pretrained(toy_model("sgmr")).get_encoder()
+    size = encoder.config.vocab_size
+    a, swapped = (
+        encoder(torch.tensor([[300, 301, 1, size + x, size + y, 1]]))[0][0, :3] for x, y in ([270, 280], [280, 270])
+    )
+    assert not torch.allclose(a, swapped, atol=1e-4)
 
 
 def test_the_gate_closes_at_its_rate():

@@ -14,11 +14,12 @@ from transformers import AutoTokenizer
 
 import hf_bpeatt
 from hf_bpeatt.feeding.given_segmentation import with_given_labels
-from hf_bpeatt.learning.segmenter_batches import MASKINGS
+from hf_bpeatt.learning.segmenter_batches import MASKINGS, SegmenterBatches
 from hf_bpeatt.segmentation.mgs import split_group
 from hf_bpeatt.segmentation.network import NetworkConfig, SegmenterNetwork
 from hf_bpeatt.segmentation.ragged import Ragged
 from hf_bpeatt.segmentation.scheme import LEARNED_SEGMENTERS
+from hf_bpeatt.segmentation.segmenters import NeuralSegmenter
 
 LINES = ["The bakers sell the wood boxes.", "", "Unheard-of ᚠ words, twice: boxes.", "x " * 300]
 
@@ -101,6 +102,36 @@ def test_a_pieces_score_depends_only_on_the_symbols_before_it():
     torch.testing.assert_close(first[:3], second[:3])
     assert not torch.allclose(first[3], second[3])
     torch.testing.assert_close(first.exp().sum(1), torch.ones(4))
+
+
+def test_a_pass_has_each_sentence_once_whatever_its_length(learned):
+    tokenizer, lines = (
+        learned("ssdpe-mass"),
+        ["the " * count for count in np.random.default_rng(0).integers(1, 40, 300)],
+    )
+    batches = SegmenterBatches("ssdpe-mass", None, tokenizer.splitter.words(lines), None, None, 400, seed=1)
+    passes = np.arange(2 * batches.steps_in_a_pass).reshape(2, -1)
+    first, second = (np.concatenate([batches._draw_rows(None, step) for step in steps]) for steps in passes)
+    assert sorted(first) == sorted(second) == list(range(300)) and list(first) != list(second)
+
+
+def test_a_masked_encoder_sees_only_how_many_pieces_there_are(tokenizer):
+    words = tokenizer.splitter.words(["the bakers"])
+    symbols = words.types.take(words.tokens).regroup(words.sentences.offsets)
+    for masks in (True, False):
+        network = SegmenterNetwork(len(tokenizer), NetworkConfig(segments_masked=masks)).eval()
+        segmenter = NeuralSegmenter(tokenizer.vocabulary, network)
+        edges = segmenter.trie.edges(symbols)
+        scores = [segmenter.score(Ragged.from_lists([ids]), symbols, edges) for ids in ([300, 301], [310, 311])]
+        assert torch.equal(*scores) == masks
+
+
+def test_dpe_cuts_a_target_by_its_source(learned):
+    tokenizer = learned("dpe").with_settings(sample_target=True)
+    first, second = (
+        tokenizer([source] * 200, text_target=[LINES[0]] * 200, seed=0).labels for source in ("Die Frau", "zzz ... 12")
+    )
+    assert first != second
 
 
 def test_the_maskings():

@@ -11,8 +11,7 @@ from subword_nmt.apply_bpe import BPE
 from subword_nmt.learn_bpe import learn_bpe
 
 import hf_bpeatt
-from hf_bpeatt.segmentation import bpe
-from hf_bpeatt.segmentation.kernel import compiled
+from hf_bpeatt.segmentation import kernel
 from hf_bpeatt.segmentation.words import split_words
 
 
@@ -82,9 +81,10 @@ def test_dropout_has_subword_nmts_distribution(bpeatt, tmp_path, codes, word, dr
     assert p_value(dropout * 1.3) < 0.001
 
 
-def test_compiled_dropout_equals_interpreted(tokenizer, demo):
-    words, merges = tokenizer.splitter.words(demo["test"]["source"][:]).types, tokenizer.splitter.bpe
+def test_compiled_dropout_equals_interpreted(tokenizer, demo, monkeypatch):
+    words, draws = tokenizer.splitter.words(demo["test"]["source"][:]).types, []
     seeds = np.random.default_rng(0).integers(2**62, size=len(words))
-    arguments = (words.values, words.offsets, np.arange(len(words)), seeds, 2**29, merges.table, merges.products)
-    fast, slow = (run(words.values.copy(), *arguments) for run in (compiled(bpe._merge.function), bpe._merge.function))
-    assert all((one == other).all() for one, other in zip(fast, slow, strict=True))
+    for limit in (0, np.inf):
+        monkeypatch.setattr(kernel, "INTERPRETED_ELEMENTS", limit)
+        draws.append(tokenizer.splitter.bpe.draw(words, np.arange(len(words)), seeds, 0.25).tolist())
+    assert draws[0] == draws[1]

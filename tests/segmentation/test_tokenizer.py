@@ -267,3 +267,11 @@ def test_the_corpus_shows_which_marks_are_letters(sentence, marks):
 def test_few_languages_have_marks_for_letters(real_data):
     found = {path.name: learn_word_marks(read_lines(path)) for path in (real_data / "ntrex").iterdir()}
     assert {name: marks for name, marks in found.items() if marks} == {"ron.txt": {"-"}}  # s-a, într-o
+
+
+@given(st.text(st.sampled_from(" aΣe\u0301\u200d日本'.\n▁"), max_size=12), st.booleans(), st.booleans())
+def test_one_text_gets_the_ids_that_it_has_in_a_batch(tokenizer, text, lowercase, dictionary_breaks):
+    changed = tokenizer.with_settings(lowercase=lowercase, dictionary_breaks=dictionary_breaks)
+    batch = changed([text], text_target=[text])
+    for _ in ("new words", "cached words"):
+        assert changed(text, text_target=text).data == {name: rows[0] for name, rows in batch.items()}

@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hf_bpeatt.segmentation import words
-from hf_bpeatt.segmentation.kernel import compiled
+from hf_bpeatt.segmentation import kernel, words
 from hf_bpeatt.segmentation.ragged import Ragged
 from hf_bpeatt.segmentation.words import MAX_WORD_LENGTH, distinct_rows, split_words
 
@@ -68,12 +67,11 @@ def test_ragged_rows_behave_like_lists(rows):
     assert [[value for value in row if value >= 0] for row in ragged.padded(-1).tolist()] == rows
 
 
-def test_compiled_loops_equal_interpreted_ones():
-    random = np.random.default_rng(0)
+def test_compiled_loops_equal_interpreted_ones(monkeypatch):
+    random, runs = np.random.default_rng(0), []
     kinds = random.integers(1, 7, 3000).astype(np.int8)
-    assert (compiled(words._mark_starts.function)(kinds) == words._mark_starts.function(kinds)).all()
     rows = Ragged.from_lengths(random.choice([5, 0x10FFFF], 3000).astype(np.int32), [3] * 1000)
-    runs = [
-        run(rows.values, rows.offsets) for run in (compiled(words._deduplicate.function), words._deduplicate.function)
-    ]
+    for limit in (0, np.inf):
+        monkeypatch.setattr(kernel, "INTERPRETED_ELEMENTS", limit)
+        runs.append([words._starts(kinds), *words._deduplicate(rows.values, rows.offsets)])
     assert all((fast == slow).all() for fast, slow in zip(*runs, strict=True))

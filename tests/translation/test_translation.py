@@ -9,6 +9,7 @@ from hf_bpeatt import Translator
 from hf_bpeatt.families.search import Hypothesis
 from hf_bpeatt.files import MAX_LINE_CHARACTERS
 from hf_bpeatt.segmentation.vocabulary import FIRST_BYTE
+from hf_bpeatt.translation.masking import Masked
 from hf_bpeatt.translation.sentences import cut, split_sentences
 
 
@@ -186,3 +187,19 @@ def test_a_batch_that_does_not_fit_the_memory_is_halved(translator, lines, monke
 
     monkeypatch.setattr(translator.engine.model, "generate", in_little_memory)
     assert translator.translate(lines) == expected
+
+
+def test_ctranslate2_gives_line_by_line_what_it_gives_at_once(default_model, demo):
+    lines = [line.replace("Heute", "Heute 12345") for line in demo["test"]["source"][:200]]
+    translator = Translator.load(default_model, device="cpu")
+    expected = Translator.load(default_model, device="cpu", engine="torch").translate(lines)
+    one_by_one = [translator.translate([line])[0] for line in lines[:20]]
+    assert [one_by_one, translator.translate(lines), translator.translate(lines[:3])] == [
+        expected[:count] for count in (20, 200, 3)
+    ]
+
+
+def test_a_dense_stretch_of_a_long_sentence_is_cut_again(good_model):
+    translator = Translator.load(good_model, device="cpu")
+    (parts,) = translator._parts_of([Masked("die " * 2000 + "ᚠᚢᚦᚨ " * 40)])
+    assert max(translator._count_pieces([part.text for part in parts])) <= 2 * translator.config.longest_source

@@ -3,12 +3,15 @@
 import numpy as np
 import torch
 from ctranslate2.specs import Activation, LayerSpec, TransformerDecoderSpec, TransformerEncoderSpec, TransformerSpec
+from ctranslate2.specs.common_spec import EmbeddingsMerge
 from torch import nn
 from transformers import PreTrainedModel
 
 from ...modeling.configuration_bpeatt import BpeattConfig
 from ...modeling.layers import DecoderLayer, EncoderLayer
 from ...modeling.positions import sinusoids
+from ...segmentation.words import MAX_WORD_LENGTH
+from ..search import length_limits
 
 _ACTIVATIONS = {"relu": Activation.RELU, "gelu": Activation.GELU, "silu": Activation.SWISH, "swish": Activation.SWISH}
 
@@ -19,8 +22,13 @@ def obstacle(config: BpeattConfig) -> str | None:
     return None if config.encoder_attention_heads == config.decoder_attention_heads else "different numbers of heads"
 
 
-def model_spec(model: PreTrainedModel, source_embeddings: np.ndarray, positions: int) -> TransformerSpec:
-    """`source_embeddings` are already scaled."""
+def positions(config: BpeattConfig) -> int:
+    """More than a translation can reach. A word is never cut, and may be a thousand bytes."""
+    return int(length_limits(np.array(config.longest_source + 4 * MAX_WORD_LENGTH), config.length_ratio))
+
+
+def model_spec(model: PreTrainedModel, source_tables: list[np.ndarray]) -> TransformerSpec:
+    """`source_tables` are already scaled, and their rows add up."""
     config, encoder, decoder = model.config, model.model.encoder, model.model.decoder
     options = {
         "num_heads": config.encoder_attention_heads,
@@ -30,18 +38,25 @@ def model_spec(model: PreTrainedModel, source_embeddings: np.ndarray, positions:
         "rotary_dim": 0 if config.rotary_positions else None,  # 0 rotates the whole head.
     }
     spec = TransformerSpec(
-        TransformerEncoderSpec(config.encoder_layers, **options),
+        TransformerEncoderSpec(
+            config.encoder_layers,
+            num_source_embeddings=len(source_tables),
+            embeddings_merge=EmbeddingsMerge.ADD,
+            **options,
+        ),
         TransformerDecoderSpec(config.decoder_layers, **options),
     )
     for stack_spec, stack in [(spec.encoder, encoder), (spec.decoder, decoder)]:
         if not config.rotary_positions:
-            stack_spec.position_encodings.encodings = _array(sinusoids(torch.arange(positions), config.d_model))
+            stack_spec.position_encodings.encodings = _array(sinusoids(torch.arange(positions(config)), config.d_model))
         if config.normalize_before:
             _set_norm(stack_spec.layer_norm, stack.layer_norm)
         for layer_spec, layer in zip(stack_spec.layer, stack.layers, strict=True):
             _set_layer(layer_spec, layer)
 
-    spec.encoder.scale_embeddings, spec.encoder.embeddings[0].weight = False, source_embeddings
+    spec.encoder.scale_embeddings = False
+    for embeddings, table in zip(spec.encoder.embeddings, source_tables, strict=True):
+        embeddings.weight = table
     spec.decoder.scale_embeddings = config.scale_embedding
     spec.decoder.embeddings.weight = spec.decoder.projection.weight = _array(model.lm_head.weight)
     spec.config.layer_norm_epsilon = decoder.layers[0].final_layer_norm.eps

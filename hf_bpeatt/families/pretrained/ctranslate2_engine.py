@@ -1,24 +1,23 @@
-"""A pretrained model on CTranslate2, through that library's own converters.
-
-With fusion, each piece of each rare word in the input gets a source vocabulary row of its own, as for our own models.
-"""
+"""A pretrained model on CTranslate2, through that library's own converters."""
 
 import copy
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from types import SimpleNamespace
 
 import ctranslate2
 import numpy as np
 import torch
 from ctranslate2.converters.transformers import BartLoader, M2M100Loader, T5Loader
+from ctranslate2.specs import TransformerSpec
 from torch import Tensor
 from transformers import PreTrainedConfig, PreTrainedModel
 
 from ...segmentation.ragged import Ragged
 from ...segmentation.splitter import Segmentation
 from ...segmentation.words import distinct_rows
-from ..ctranslate2_search import load_spec, search_with
+from ..ctranslate2_model import Loader
+from ..ctranslate2_search import search_with
 from ..search import Hypothesis, Search, length_batches
 from .prompts import architecture, is_t5
 from .tokenizer import StockTokenizer
@@ -39,7 +38,8 @@ def obstacle(config: PreTrainedConfig) -> str | None:
 
 class CTranslate2Engine:
     def __init__(self, model: PreTrainedModel, tokenizer: StockTokenizer, int8: bool) -> None:
-        self.model, self.tokenizer, self.int8 = model, tokenizer, int8
+        self.model, self.tokenizer = model, tokenizer
+        self.loader = Loader(partial(_model_spec, model), tokenizer.frame, model.device, int8)
 
     def search(
         self, sources: Segmentation, limits: np.ndarray, search: Search, advance: Callable[[int], object]
@@ -48,11 +48,11 @@ class CTranslate2Engine:
         sentences = frame.sources(sources.sentences)
         if hasattr(self.model.config, "fusion"):
             sentences, table = self._fold_fusion(sentences)
-            translator = self._load(table)
+            translator = self.loader.load_again(table.cpu().numpy())
         else:
             translator = self._plain
         return search_with(
-            *(translator, sentences, frame, limits, search, advance),
+            *(translator, [sentences], frame, limits, search, advance),
             forbidden=[*(saved.bad_words_ids or ()), *([token] for token in saved.suppress_tokens or ())],
             no_repeat_ngram_size=saved.no_repeat_ngram_size or 0,
             repetition_penalty=saved.repetition_penalty or 1,
@@ -60,7 +60,7 @@ class CTranslate2Engine:
 
     @cached_property
     def _plain(self) -> ctranslate2.Translator:
-        return self._load(self.model.get_encoder().embed_tokens.weight)
+        return self.loader.load([self.model.get_encoder().embed_tokens.weight.detach().cpu().numpy()])
 
     @torch.no_grad()
     def _fold_fusion(self, sentences: Ragged) -> tuple[Ragged, Tensor]:
@@ -74,18 +74,16 @@ class CTranslate2Engine:
             ids = torch.from_numpy(words.take(rare[batch]).padded(self.tokenizer.frame.pad)).to(table.device)
             fused = encoder.fusion_adapter(ids, encoder.embed_tokens)[ids != self.tokenizer.frame.pad]
             vectors[rows.take(rare[batch]).values] = fused / scale
-        # CTranslate2 wants its special tokens in the source vocabulary too, and names them by their ids.
-        spare = table.new_zeros(max(0, self.tokenizer.frame.pad + 1 - len(vectors)), table.shape[1])
-        return rows.take(which).regroup(split.sentence_offsets), torch.cat([vectors, spare])
+        return rows.take(which).regroup(split.sentence_offsets), vectors
 
-    @torch.no_grad()
-    def _load(self, source_embeddings: Tensor) -> ctranslate2.Translator:
-        model, config, kind = self.model, copy.copy(self.model.config), architecture(self.model.config)
-        config.normalize_before = config.normalize_embedding = kind == "mbart"
-        config.scale_decoder_outputs = getattr(config, "scale_decoder_outputs", False)  # mT5 never does.
-        # The converters write to the configuration that they are shown.
-        parts = dict(model.named_children()) | dict(model.named_buffers(recurse=False))
-        spec = _CONVERTERS[kind]().get_model_spec(SimpleNamespace(config=config, **parts))
-        spec.encoder.embeddings[0].weight = source_embeddings
-        spec.config.layer_norm_epsilon = getattr(config, "layer_norm_epsilon", 1e-5)
-        return load_spec(spec, self.tokenizer.frame, model.device, self.int8)
+
+@torch.no_grad()
+def _model_spec(model: PreTrainedModel, tables: list[np.ndarray]) -> TransformerSpec:
+    config = copy.copy(model.config)  # The converters write to it.
+    config.normalize_before = config.normalize_embedding = architecture(config) == "mbart"
+    config.scale_decoder_outputs = getattr(config, "scale_decoder_outputs", False)  # mT5 never does.
+    parts = dict(model.named_children()) | dict(model.named_buffers(recurse=False))
+    spec = _CONVERTERS[architecture(config)]().get_model_spec(SimpleNamespace(config=config, **parts))
+    (spec.encoder.embeddings[0].weight,) = tables
+    spec.config.layer_norm_epsilon = getattr(config, "layer_norm_epsilon", 1e-5)
+    return spec

@@ -64,7 +64,9 @@ class SgmrBuilder(NativeBuilder):
 
     def model(self, plan: Plan, tokenizer: BpeattTokenizer) -> PreTrainedModel:
         sizes = {"vocab_size": len(tokenizer), "unigram_vocab_size": len(tokenizer.unigram)}
-        return self.described(SgmrForConditionalGeneration(SgmrConfig(longest_source=0, **sizes, **plan.model)), plan)
+        return self.described(
+            SgmrForConditionalGeneration(SgmrConfig(longest_source=0, rotates_across=True, **sizes, **plan.model)), plan
+        )
 
     def rounds(self, plan: Plan, model: PreTrainedModel, tokenizer: BpeattTokenizer) -> list[Round]:
         if not plan.recipe.co_teaching:

@@ -22,6 +22,7 @@ class SgmrConfig(BpeattConfig):
     # How often a layer goes without the other stream.
     encoder_drop_rate: float = 0.2
     decoder_drop_rate: float = 0.3
+    rotates_across: bool = False  # Whether rotary positions hold between the streams too. In format 3 they did not.
 
 
 def _gate(rate: float, training: bool) -> float:
@@ -58,7 +59,11 @@ class SgmrEncoder(nn.Module):
                 layer, packing, other_packing = layers[own], packings[own], packings[other]
                 within, _ = layer.self_attn(below[own], packing, packing.key_mask)
                 across, _ = layers[other].self_attn(
-                    below[own], packing, other_packing.key_mask, (below[other], other_packing)
+                    below[own],
+                    packing,
+                    other_packing.key_mask,
+                    (below[other], other_packing),
+                    rotates_memory=self.config.rotates_across,
                 )
                 update = (within + _gate(self.config.encoder_drop_rate, self.training) * across) / 2
                 states[own] = layer.feed_forward(layer.add(states[own], update, layer.self_attn_layer_norm))
