@@ -42,7 +42,10 @@ def open_engine(
 
 
 def runs_on_ctranslate2(model: PreTrainedModel) -> bool:
-    return not family_of(model.config).ctranslate2_obstacle(model) and _suits_ctranslate2(model.device)
+    is_plain = model.dtype == torch.float32 and not any(
+        getattr(model, name, None) for name in ("peft_config", "hf_quantizer")
+    )
+    return is_plain and not family_of(model.config).ctranslate2_obstacle(model) and _suits_ctranslate2(model.device)
 
 
 def _suits_ctranslate2(device: torch.device) -> bool:

@@ -1,11 +1,16 @@
 """`transformers.pipeline("bpeatt-translation", model=...)`"""
 
+import copy
 from collections.abc import Iterable
 from typing import Any
 
 from transformers import AutoModelForSeq2SeqLM, Pipeline
 from transformers.pipelines import PIPELINE_REGISTRY
 
+from ..families.engines import open_engine
+from ..families.registry import family_of
+from ..families.search import Engine
+from ..feeding.tokenizer import Tokenizer
 from ..text.glossary import Glossary
 
 TASK = "bpeatt-translation"
@@ -32,6 +37,7 @@ class BpeattTranslationPipeline(Pipeline):
         ```
     """
 
+    _state: object = None
     _load_tokenizer = True
     _load_processor = _load_image_processor = _load_feature_extractor = False
 
@@ -68,11 +74,22 @@ class BpeattTranslationPipeline(Pipeline):
     ) -> dict:
         from .translator import Translator  # Not at the top: importing the package registers this class.
 
-        translator = Translator(self.model, self.tokenizer, num_beams, length_penalty, None, glossary, **languages)
+        tokenizer, engine = self._prepared(languages)
+        translator = Translator(self.model, tokenizer, num_beams, length_penalty, engine, glossary, **languages)
         if nbest is None:
             return {"results": [{"translation_text": text} for text in translator.translate(inputs["texts"])]}
         lists = translator.nbest(inputs["texts"], nbest)
         return {"results": [[{"translation_text": text, "score": score} for text, score in found] for found in lists]}
+
+    def _prepared(self, languages: dict[str, str]) -> tuple[Tokenizer, Engine]:
+        """CTranslate2 has a copy of the weights, so it is kept only until they or the languages change."""
+        weights = [*self.model.parameters(), *self.model.buffers()]
+        state = languages, [(each.data_ptr(), each._version) for each in weights]
+        if state != self._state:
+            family, config = family_of(self.model.config), copy.copy(self.model.config)
+            tokenizer = family.paired(config, self.tokenizer, **languages)
+            self._state, self._ready = state, (tokenizer, open_engine(self.model, tokenizer))
+        return self._ready
 
     def postprocess(self, outputs: dict, **options: Any) -> list:
         return outputs["results"]

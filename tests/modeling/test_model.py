@@ -46,7 +46,7 @@ def test_rotary_positions_are_gptjs(first):
     queries, keys = torch.randn(2, 3, 4, 5, 8)
     sines, cosines = create_sinusoidal_positions(first + 5, 8)[None, first:].chunk(2, dim=2)
     expected = [apply_rotary_pos_emb(grid.transpose(1, 2), sines, cosines).transpose(1, 2) for grid in (queries, keys)]
-    torch.testing.assert_close(rotate(queries, keys, first), expected)
+    torch.testing.assert_close([rotate(grid, first) for grid in (queries, keys)], expected)
 
 
 @pytest.mark.parametrize("smoothing", [0.0, 0.1])
