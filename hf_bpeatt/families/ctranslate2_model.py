@@ -43,6 +43,8 @@ class Loader:
             if not rows <= self._rows <= 4 * rows:
                 room, mark = np.zeros((2 * rows, table.shape[1]), np.float32), os.urandom(16)
                 room.reshape(-1).view(np.uint8)[: len(mark)] = list(mark)
+                for old in path.parent.iterdir():  # The names of the vocabulary files depend on their sizes.
+                    old.unlink()
                 self._write([room], self._folder.name)
                 with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
                     self._rows, self._table_offset = len(room), content.find(mark)

@@ -193,14 +193,13 @@ def test_a_batch_that_does_not_fit_the_memory_is_halved(translator, lines, monke
     assert translator.translate(lines) == expected
 
 
-def test_ctranslate2_gives_line_by_line_what_it_gives_at_once(default_model, demo):
+@pytest.mark.parametrize("model", ["good_model", "default_model"])
+def test_a_loaded_ctranslate2_engine_serves_inputs_of_any_size_in_turn(request, demo, model):
     lines = [line.replace("Heute", "Heute 12345") for line in demo["test"]["source"][:200]]
-    translator = Translator.load(default_model, device="cpu")
-    expected = Translator.load(default_model, device="cpu", engine="torch").translate(lines)
-    one_by_one = [translator.translate([line])[0] for line in lines[:20]]
-    assert [one_by_one, translator.translate(lines), translator.translate(lines[:3])] == [
-        expected[:count] for count in (20, 200, 3)
-    ]
+    translator = Translator.load(folder := request.getfixturevalue(model), device="cpu")
+    expected = Translator.load(folder, device="cpu", engine="torch").translate(lines)
+    for rows in [*(slice(row, row + 1) for row in range(20)), slice(200), slice(3)]:
+        assert translator.translate(lines[rows]) == expected[rows]
 
 
 def test_a_dense_stretch_of_a_long_sentence_is_cut_again(good_model):
