@@ -30,6 +30,16 @@ class Round(NamedTuple):
     rate: float = 1.0  # of the run's learning rate
 
 
+def refuse_training_backwards(plan: Plan) -> None:
+    """For a kind of model that reads only one language, and so is no start for the model that translates back."""
+    inputs = plan.inputs
+    if inputs.init_from and inputs.target_text and not inputs.back_translator:
+        raise ValueError(
+            f"{inputs.init_from} translates one way only; for --target-text, name a model from {inputs.tgt} to "
+            f"{inputs.src} as --back-translator"
+        )
+
+
 class Builder(ABC, Generic[T]):
     # Planning.
 

@@ -12,7 +12,7 @@ from datasets import Dataset
 
 from ..config.plan import Settings
 from ..config.settings import all_settings
-from ..data.cache import PAIRS, batches, written
+from ..data.cache import batches, written
 from ..feeding.tokenizer import Tokenizer
 from ..files import open_output, staged
 from ..publishing.contents import (
@@ -33,6 +33,7 @@ from .ledger import Ledger
 RETRAIN = "restore it, or pass --overwrite to train again"
 _TENSORBOARD_LOGS = "runs"
 _SAVING = "saving"  # In the checkpoints, from the moment that the model starts to move in.
+_PREPARED = "prepared"  # Likewise, once the tokenizer and any synthetic pairs are there.
 _SAVED_NAMES = {RECORD, *TOKENIZER_FILES, *MODEL_FILES, *ADAPTER_FILES, *CODE_FILES}
 
 
@@ -98,9 +99,10 @@ class OutputFolder:
 
     def can_resume(self, identity: Settings, overwrite: bool) -> bool:
         """Whether an unfinished run with this identity is here. Refuses to lose another one unless `overwrite`."""
-        if not (complete_checkpoints(self.checkpoints) and (self.checkpoints / RECORD).exists()):
+        has_trained = complete_checkpoints(self.checkpoints)
+        if not ((has_trained or (self.checkpoints / _PREPARED).exists()) and (self.checkpoints / RECORD).exists()):
             return False
-        with suppress(*[ValueError] * overwrite):
+        with suppress(*[ValueError] * (overwrite or not has_trained)):
             if changes := differences(self.attempt()["identity"], identity):
                 raise ValueError(
                     f"{self.path} holds an unfinished run with other settings ({changes}); "
@@ -125,7 +127,8 @@ class OutputFolder:
         with staged(self.tokenizer) as draft:
             tokenizer.save_pretrained(draft)
         for way, (pairs, _) in synthetic.items():  # Other machines, and a resumed run, may not have this one's cache.
-            written(self.checkpoints / f"{way}.arrow", PAIRS, batches(pairs, "Saving the synthetic pairs"))
+            written(self.checkpoints / f"{way}.arrow", pairs.data.schema, batches(pairs, "Saving the synthetic pairs"))
+        (self.checkpoints / _PREPARED).touch()
 
     def synthetic(self) -> dict[str, Dataset]:
         """The pairs that `start` was given."""
@@ -159,6 +162,7 @@ class OutputFolder:
     def remove_checkpoints(self) -> None:
         if (self.checkpoints / _TENSORBOARD_LOGS).exists():
             shutil.copytree(self.checkpoints / _TENSORBOARD_LOGS, self.path / _TENSORBOARD_LOGS, dirs_exist_ok=True)
+        (self.checkpoints / _PREPARED).unlink(missing_ok=True)
         for checkpoint in complete_checkpoints(self.checkpoints).values():
             checkpoint.rename(checkpoint.with_name(f"removed-{checkpoint.name}"))  # No half of one may look whole.
         for leftover in [*self.checkpoints.glob("*/"), self.checkpoints, *self.path.glob(".partial-*")]:

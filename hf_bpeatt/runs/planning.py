@@ -77,7 +77,7 @@ class Job:
 
     @property
     def epoch_size(self) -> float:
-        return weights_of(self.corpus[TRAIN]).sum() + sum(map(len, self.text.values()))
+        return sum(weights_of(rows).sum() for rows in [self.corpus[TRAIN], *self.text.values()])
 
     @cached_property
     def builder(self) -> Builder:
@@ -128,7 +128,7 @@ def read_corpus(plan: Plan) -> tuple[DatasetDict, dict[str, int]]:
         encoding=inputs.encoding,
         lowercase=plan.scheme.lowercase,
         weights=inputs.weights,
-        needs_training_pairs=not inputs.source_text,
+        needs_training_pairs=plan.trains and not inputs.source_text,
     )
     for name in corpus.keys() - {TRAIN}:
         for side in ("source", "target"):

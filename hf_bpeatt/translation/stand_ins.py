@@ -6,7 +6,7 @@ literal, or has a term or a character that the model lacks, is translated with a
     Write to {user} 🎉 today    ->    Write to X1 X2 today
 """
 
-from collections.abc import Container
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import regex
@@ -17,12 +17,17 @@ from ..text.literals import TAGS, Span, blanked, digits_of, find_literals
 from .masking import Filling, Masked, masked_at, with_terms, without_edges
 
 _STAND_IN = regex.compile(r"X(1[0-6]|[1-9])(?![0-9])")
-_WORD_OR_CLUSTER = regex.compile(r"[\p{Latin}\p{Cyrillic}\p{Greek}\p{M}]+|\X")
+# A sign takes the numbers that touch it along, as in "3×4" and "¥500".
+_NUMBER = "(?:[0-9]+(?:[.,][0-9]+)*)?"
+_WORD_OR_SIGN = regex.compile(
+    rf"[\p{{Latin}}\p{{Cyrillic}}\p{{Greek}}\p{{M}}]+|{_NUMBER}(?![\s0-9\p{{Latin}}])\X{_NUMBER}"
+)
+_BEFORE_DIGIT = regex.compile(f"(?<=[{SLOTS}])(?=[0-9])")
 _LEAST_DIGITS = 4  # A shorter number may rightly change, as "9:30 pm" does.
 
 
 def with_stand_ins(text: str) -> str:
-    return text.translate({ord(slot): f"X{number}" for number, slot in enumerate(SLOTS, 1)})
+    return _BEFORE_DIGIT.sub(" ", text).translate({ord(slot): f"X{number}" for number, slot in enumerate(SLOTS, 1)})
 
 
 def with_slots(output: str) -> str:
@@ -31,15 +36,18 @@ def with_slots(output: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class StandIns:
-    known_characters: Container[str]
+    can_spell: Callable[[str], bool]  # without an <unk>
     glossary: Glossary | None = None
 
     def __call__(self, sentence: str) -> Masked:
         before, sentence, after, literals = without_edges(sentence)
         spans = [span for span in literals if span.kind != "number" or _is_long(sentence[span.start : span.end])]
         spans = with_terms(self.glossary, sentence, spans, _is_acronym_for_word) if self.glossary else spans
-        words = _WORD_OR_CLUSTER.finditer(blanked(sentence, spans))
-        spans += [Span(*word.span(), "name") for word in words if not self._is_spelled(word[0])]
+        words = _WORD_OR_SIGN.finditer(blanked(sentence, [span for span in spans if span.kind != "number"]))
+        for word in (word for word in words if not self.can_spell(word[0])):
+            touched = [span for span in spans if span.start < word.end() and word.start() < span.end]
+            edges = [*word.span(), *(edge for span in touched for edge in span[:2])]
+            spans = [span for span in spans if span not in touched] + [Span(min(edges), max(edges), "name")]
 
         def filling(span: Span) -> Filling:
             return Filling(span.kind, span.translation or sentence[span.start : span.end], "")
@@ -49,10 +57,7 @@ class StandIns:
     def are_needed(self, sentence: str) -> bool:
         """Whether there is no use in trying without."""
         terms = self.glossary.find(sentence, _is_acronym_for_word) if self.glossary else ()
-        return any(terms) or not self._is_spelled(sentence)
-
-    def _is_spelled(self, text: str) -> bool:
-        return all(character in self.known_characters for character in set(text))
+        return any(terms) or not self.can_spell(sentence)
 
 
 def keeps_literals(sentence: str, output: str) -> bool:

@@ -91,7 +91,7 @@ class Translator:
         self._lexicon = None if family.is_pretrained else lexicon_of(tokenizer.vocabulary)
         self.masker: Masker | StandIns | None = None
         if family.is_pretrained:
-            self.masker = StandIns(tokenizer.pieces, self._glossary)
+            self.masker = StandIns(tokenizer.pieces.can_spell, self._glossary)
         elif self._lexicon and tokenizer.scheme.copy_slots and self.config.slot_token_ids:
             self.masker = Masker(tokenizer.vocabulary, self._lexicon, self._glossary)
         elif glossary is not None:

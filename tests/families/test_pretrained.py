@@ -31,7 +31,9 @@ from hf_bpeatt.families.pretrained.prompts import find_code
 from hf_bpeatt.families.registry import family_of
 from hf_bpeatt.families.search import Search
 from hf_bpeatt.feeding.examples import Batch, Examples
+from hf_bpeatt.segmentation.vocabulary import SLOTS
 from hf_bpeatt.translation.repair import without_loops
+from hf_bpeatt.translation.stand_ins import StandIns, with_slots, with_stand_ins
 
 pytestmark = pytest.mark.filterwarnings("ignore:Recommended")
 
@@ -228,6 +230,30 @@ def test_our_own_model_gains_fusion(toy_model, corpus, demo, tmp_path):
     assert load_model(moved).get_encoder().fusion.layers[0].out_proj.weight.any()
 
 
+@pytest.mark.parametrize("literal", ["~5", "¥500", "3×4", "±3.5", "¥1,500,000", "<12"])
+def test_a_number_stays_with_a_sign_that_the_model_lacks(literal):
+    masked = StandIns(lambda text: set(text).isdisjoint("~¥×±<"))(f"It takes {literal} or 7 hours.")
+    assert with_stand_ins(masked.numbered().text) == "It takes X1 or 7 hours."
+    assert [filling.text for filling in masked.fillings] == [literal]
+
+
+def test_a_digit_after_a_slot_is_no_part_of_its_stand_in():
+    text = with_stand_ins(StandIns(bool)("Take {a}5 now").numbered().text)
+    assert with_slots(text) == f"Take {SLOTS[0]} 5 now"
+
+
+def test_marian_learns_the_other_sides_letters_and_knows_its_languages_by_any_code(checkpoint, corpus, demo, tmp_path):
+    folder = tune(checkpoint("marian"), corpus, tmp_path, ("en", "de"))
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    assert not any(
+        tokenizer.unk_token_id in ids for ids in tokenizer(text_target=read_lines(corpus / "train.de")).input_ids
+    )
+    model, tokenizer = opened(checkpoint("marian"))
+    tokenizer.source_lang = "deu"
+    with pytest.raises(ValueError, match="source language is deu, not en"):
+        Translator(model, tokenizer, src="en")
+
+
 def test_literals_terms_and_documents_come_through(bpeatt, checkpoint, tmp_path):
     line = "Die <b>Frau</b> sieht {name} 🎉 und www.example.org, Szczęśniak und 9876543 Hunde."
     translate = pipeline("bpeatt-translation", model=str(checkpoint("nllb")), **PAIR)
@@ -244,7 +270,8 @@ def test_literals_terms_and_documents_come_through(bpeatt, checkpoint, tmp_path)
         ("nllb", "German", "deu_Latn"), ("nllb", "zh", "zho_Hans"), ("nllb", "zh-TW", "zho_Hant"),
         ("nllb", "ar", "arb_Arab"), ("nllb", "sw", "swh_Latn"), ("nllb", "ace_Arab", "ace_Arab"),
         ("nllb", "sr-Latn", None), ("nllb", "chr", None), ("mbart50", "en-GB", "en_XX"), ("mbart50", "zho", "zh_CN"),
-        ("m2m100", "pt_BR", "__pt__"), ("marian-multi", "nl", ">>nld<<"),
+        ("m2m100", "pt_BR", "__pt__"), ("m2m100", "nb", "__no__"), ("nllb", "ps", "pbt_Arab"),
+        ("marian-multi", "nl", ">>nld<<"),
     ],
 )  # fmt: skip
 def test_a_language_finds_its_code(checkpoint, kind, language, code):

@@ -1,5 +1,8 @@
 """Back-translation, a teacher, and weights for several corpora."""
 
+import shutil
+from collections import Counter
+
 import pytest
 from datasets import Dataset, DatasetDict
 from helpers import assert_same_weights, read_lines, record_of, toy, train_arguments, write_corpus, write_lines
@@ -157,6 +160,61 @@ def test_each_corpus_is_read_as_often_as_its_weight_says(bpeatt, corpus, tmp_pat
     bpeatt(*arguments, "--train", *files, "--weights", 0.1, 2)
     rows = [row for batch in fits[0]._noise.batches for row in batch.rows]
     assert sum(row < 300 for row in rows) in range(27, 34) and len(rows) == 30 + 24
+
+
+def test_a_teachers_translations_have_the_weights_of_their_sources(good_model, corpus, text, tmp_path, fits):
+    files = [corpus / f"{split}.{language}" for split in ("train", "dev") for language in ("de", "en")]
+    inputs = {"train_files": files, "weights": [0.1, 2], "teacher": good_model, "source_text": text("source", 5)}
+    hf_bpeatt.train(
+        None, "de", "en", tmp_path / "out", dev_files=[corpus / "test.de", corpus / "test.en"], **inputs, **toy()
+    )
+    assert Counter(fits[0].train_dataset["weight"]) == pytest.approx({0.1: 600, 2: 22, 1: 5}, abs=2)
+
+
+def test_a_damaged_reverse_model_is_trained_again(corpus, text, tmp_path):
+    hf_bpeatt.train(corpus, "de", "en", tmp_path / "first", target_text=text("target", 10), **toy())
+    (weights,) = tmp_path.glob("cache/*/reverse-*/model.safetensors")
+    weights.unlink()
+    hf_bpeatt.train(corpus, "de", "en", tmp_path / "second", target_text=text("target", 12), **toy())
+    assert weights.exists()
+
+
+def test_a_teachers_search_is_part_of_what_the_cache_knows_it_by(good_model, tmp_path):
+    path = shutil.copytree(good_model, tmp_path / "teacher") / "generation_config.json"
+    path.write_text(path.read_text().replace('"num_beams": 5', '"num_beams": 2'))
+    assert translating.model_digest(path.parent) != translating.model_digest(good_model)
+
+
+def test_a_stop_before_the_first_checkpoint_keeps_the_tokenizer(corpus, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(BpeattTrainer, "train", lambda *_, **__: 1 / 0)
+        hf_bpeatt.train(corpus, "de", "en", tmp_path / "out", **toy())
+    monkeypatch.delattr("hf_bpeatt.families.native.builder.build_tokenizer")
+    assert hf_bpeatt.train(corpus, "de", "en", tmp_path / "out", **toy())["steps"] == 6
+
+
+def test_a_one_way_model_is_no_start_for_translating_back(checkpoint, corpus, text, tmp_path):
+    with pytest.raises(ValueError, match="--back-translator"):
+        hf_bpeatt.train(
+            corpus, "de", "en", tmp_path / "out", init_from=checkpoint("marian"), target_text=text("target")
+        )
+
+
+@pytest.mark.slow
+def test_a_comparison_needs_no_parallel_text_either(bpeatt, checkpoint, good_model, corpus, text, tmp_path):
+    data = [
+        "--dev",
+        corpus / "dev.de",
+        corpus / "dev.en",
+        "--src",
+        "de",
+        "--tgt",
+        "en",
+        "--source-text",
+        text("source"),
+    ]
+    options = ["--methods", "bpe", "--max-steps", 2, "--beam", 1, "--output-dir", tmp_path / "out"]
+    assert "untouched" in bpeatt("compare", *data, "--teacher", good_model, "--init-from", checkpoint("nllb"), *options)
 
 
 @pytest.mark.parametrize(

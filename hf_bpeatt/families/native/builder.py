@@ -35,7 +35,7 @@ from ...segmentation.tokenization_bpeatt import BpeattTokenizer
 from ...segmentation.vocabulary import EOS, FIRST_BYTE, PAD
 from ...storage import FETCH_AGAIN, find_file, read_json
 from ...text.lexicon import Lexicon, lexicon_of
-from ..builder import Builder
+from ..builder import Builder, refuse_training_backwards
 from ..loading import load_model, load_tokenizer
 from ..registry import family_of
 from .family import SHORTLIST_FILE
@@ -82,6 +82,7 @@ class NativeBuilder(Builder[BpeattTokenizer]):
         return [*super().rules(plan), lora]
 
     def check(self, plan: Plan) -> None:
+        refuse_training_backwards(plan)
         if plan.recipe.preset == PRETRAINED:
             raise ValueError(f"the preset {PRETRAINED} has no shape; it needs a Hub model as --init-from")
 

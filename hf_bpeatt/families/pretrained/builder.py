@@ -6,7 +6,7 @@ from functools import partial
 from importlib.util import find_spec
 from math import gcd
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import torch
 from huggingface_hub import metadata_load
@@ -23,12 +23,12 @@ from ...learning.material import Material
 from ...learning.tokenizers import fit_segmenter
 from ...modeling.modeling_fused import FUSED
 from ...progress import log
-from ...segmentation.scheme import Scheme
+from ...segmentation.scheme import Scheme, Side
 from ...segmentation.splitter import Splitter
 from ...segmentation.tokenization_bpeatt import BpeattTokenizer
 from ...segmentation.vocabulary import RESERVED_TOKENS, WORD_START, Vocabulary
 from ...storage import find_file
-from ..builder import Builder
+from ..builder import Builder, refuse_training_backwards
 from ..loading import load_config, load_model
 from ..registry import family_of
 from .fast_training import forward_with_loss, use_quick_dropout
@@ -87,6 +87,8 @@ class PretrainedBuilder(Builder[StockTokenizer]):
             raise ValueError("with a pretrained model, candidate must be bpe-dropout or characters")
         if hasattr(config, "fusion") and not scheme.num_candidates:
             raise ValueError(f"{plan.inputs.init_from} has fusion, which it keeps; add --num-candidates 1")
+        if architecture(config) == "marian":
+            refuse_training_backwards(plan)
         if plan.adaptation.lora and find_spec("peft") is None:
             raise ImportError("--lora needs an optional extra: pip install peft")
         if plan.trains:
@@ -99,7 +101,9 @@ class PretrainedBuilder(Builder[StockTokenizer]):
         codes = [new_code(pieces, language) for language in languages if not find_code(pieces, language)]
         new = Vocabulary([])
         if plan.trains and not pieces.has_two_vocabularies:
-            new = missing_pieces(pieces, material.counts(("source", "target"), Scheme(), extra=False))
+            new = missing_pieces(
+                pieces, {side: material.counts([side], Scheme(), extra=False) for side in get_args(Side)}
+            )
         if pieces.has_two_vocabularies and (plan.scheme.sample_target or plan.scheme.learned_segmenters()):
             raise ValueError("this model's target has a vocabulary of its own; use --method bpe or bpeatt")
         if codes or new.pieces:

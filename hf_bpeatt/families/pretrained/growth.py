@@ -7,7 +7,7 @@ import json
 import tempfile
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from transformers import PreTrainedModel
 
 from ...learning.extension import extended
 from ...learning.vocabularies import NEVER_LEARNED
+from ...segmentation.scheme import Side
 from ...segmentation.vocabulary import WORD_START, Vocabulary
 from .pieces import Pieces
 from .tokenizer import load_stock
@@ -28,27 +29,29 @@ _SCORE, _SCORE_STEP = -12.0, 1e-3
 _NOISE = 0.5  # of the old vectors' spread
 
 
-def missing_pieces(pieces: Pieces, counts: Counter[str]) -> Vocabulary:
+def missing_pieces(pieces: Pieces, counts: Mapping[Side, Counter[str]]) -> Vocabulary:
     """Every character of these words that would be <unk>, and longer pieces too if there are many such words."""
-    words: Counter[str] = Counter()
-    for word, count in counts.items():
-        words[unicodedata.normalize("NFKC", word)] += count  # As SentencePiece does.
-    characters = {character for character in set("".join(words)) - NEVER_LEARNED if not character.isspace()}
-    unknown = {character for character in characters if character not in pieces} - pieces.ids.keys()
+    words, characters, unknown = Counter[str](), set[str](), set[str]()
+    for side, own in counts.items():
+        for word, count in own.items():
+            words[unicodedata.normalize("NFKC", word)] += count  # As SentencePiece does.
+        found = {each for each in unicodedata.normalize("NFKC", " ".join(own)) if not each.isspace()} - NEVER_LEARNED
+        characters |= found
+        unknown |= {character for character in found if not pieces.knows(character, side)}
     known = Vocabulary([WORD_START, *sorted(characters - unknown)])
     grown = extended(known, words)
-    new = dict.fromkeys([*sorted(unknown), *grown.pieces[len(known.pieces) :]])
-    return Vocabulary([piece for piece in new if piece not in pieces.ids], grown.merges)
+    return Vocabulary(list(dict.fromkeys([*sorted(unknown), *grown.pieces[len(known.pieces) :]])), grown.merges)
 
 
 def grown_tokenizer(pieces: Pieces, new: Vocabulary, codes: Sequence[str]) -> Pieces:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         pieces.stock.save_pretrained(folder)
+        tokens = [token for token in [*codes, *new.pieces] if token not in pieces.ids]
         if pieces.stock.is_fast:
-            _grow_tokenizer_json(folder / "tokenizer.json", new, codes)
+            _grow_tokenizer_json(folder / "tokenizer.json", new, tokens)
         else:
-            _grow_sentencepiece(folder, new, codes)
+            _grow_sentencepiece(folder, new, tokens)
         stock = load_stock(folder)
         stock.add_special_tokens({"extra_special_tokens": list(codes)}, replace_extra_special_tokens=False)
     return Pieces(stock)
@@ -61,12 +64,12 @@ def _editing(path: Path) -> Iterator[Any]:
     path.write_text(json.dumps(content, ensure_ascii=False), "utf-8")
 
 
-def _grow_tokenizer_json(path: Path, new: Vocabulary, codes: Sequence[str]) -> None:
+def _grow_tokenizer_json(path: Path, new: Vocabulary, tokens: list[str]) -> None:
     with _editing(path) as content:
         model = content["model"]
         # Added tokens are numbered after the pieces, so they become pieces to keep their ids.
         added = [token["content"] for token in content["added_tokens"] if token["id"] >= len(model["vocab"])]
-        tokens = [*added, *codes, *new.pieces]
+        tokens = [*added, *tokens]
         if model["type"] == "Unigram":
             model["vocab"] += [[token, _SCORE] for token in tokens]
         else:
@@ -74,9 +77,8 @@ def _grow_tokenizer_json(path: Path, new: Vocabulary, codes: Sequence[str]) -> N
             model["merges"] += [merge for merge in new.merges if {*merge, "".join(merge)} <= model["vocab"].keys()]
 
 
-def _grow_sentencepiece(folder: Path, new: Vocabulary, codes: Sequence[str]) -> None:
+def _grow_sentencepiece(folder: Path, new: Vocabulary, tokens: list[str]) -> None:
     """Marian and M2M100 cut with SentencePiece, and look the pieces up in `vocab.json`."""
-    tokens = [*codes, *new.pieces]
     with _editing(folder / "vocab.json") as vocabulary:
         first = len(vocabulary)
         vocabulary |= {token: index for index, token in enumerate(tokens, first)}

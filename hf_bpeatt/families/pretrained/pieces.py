@@ -23,7 +23,7 @@ _OF_A_WORD = regex.compile(r"[\p{L}\p{M}\p{N}]")
 @dataclass(frozen=True, eq=False)
 class Pieces:
     stock: PreTrainedTokenizerBase
-    _is_known: dict[str, bool] = field(default_factory=dict)
+    _is_known: dict[tuple[str, Side], bool] = field(default_factory=dict)
 
     @cached_property
     def ids(self) -> dict[str, int]:
@@ -62,11 +62,14 @@ class Pieces:
         ids.values[np.isin(ids.values, self.control_ids)] = self.stock.unk_token_id
         return ids
 
-    def __contains__(self, character: str) -> bool:
-        """Whether a source can have it without an <unk>."""
-        if character not in self._is_known:
-            self._is_known[character] = self.stock.unk_token_id not in self.encode([character]).values
-        return self._is_known[character]
+    def knows(self, character: str, side: Side = "source") -> bool:
+        """It is tried twice over: Marian finds a lone character of its other side, but two of them become <unk>."""
+        if (character, side) not in self._is_known:
+            self._is_known[character, side] = self.stock.unk_token_id not in self.encode([2 * character], side).values
+        return self._is_known[character, side]
+
+    def can_spell(self, source: str) -> bool:
+        return all(map(self.knows, set(source))) or self.stock.unk_token_id not in self.encode([source]).values
 
     @cached_property
     def halves(self) -> Tensor:

@@ -11,6 +11,7 @@
 
 import re
 
+from langcodes.data_dicts import MACROLANGUAGES
 from transformers import PreTrainedConfig
 
 from ...feeding.tokenizer import Frame
@@ -32,12 +33,24 @@ def is_t5(config: PreTrainedConfig) -> bool:
 def note_languages(config: PreTrainedConfig, pieces: Pieces, src: str | None, tgt: str | None) -> None:
     """Set the languages of `config`. Without them it keeps its own, or takes those of a Marian tokenizer."""
     for side, wanted in [("source", src), ("target", tgt)]:
-        named = getattr(pieces.stock, f"{side}_lang", None) or ""  # A longer name may be a group of languages.
-        own = getattr(config, f"{side}_language", None) or (named if len(named) == 2 else None)
+        named = getattr(pieces.stock, f"{side}_lang", None)
+        own = getattr(config, f"{side}_language", None) or (named if _is_one_language(named) else None)
         is_fixed = architecture(config) == "marian" and not (side == "target" and pieces.codes)
-        if is_fixed and is_other_language(wanted, own):
+        if is_fixed and is_other_language(wanted, own) and not _are_kin(wanted, own):
             raise ValueError(f"this model's {side} language is {own}, not {wanted}; --init-from can teach it another")
         setattr(config, f"{side}_language", wanted or own)
+
+
+def _is_one_language(code: str | None) -> bool:
+    """OPUS-MT also has groups, such as `gmw`, `mul` and `ROMANCE`."""
+    known = language_of(code)
+    return bool(known and len(str(code)) <= 3 and "languages" not in known.language_name())
+
+
+def _are_kin(first: str | None, second: str | None) -> bool:
+    """Whether one is the macrolanguage of the other, as Norwegian is of Bokmål."""
+    one, other = base_code(first), base_code(second)
+    return MACROLANGUAGES.get(one) == other or MACROLANGUAGES.get(other) == one
 
 
 def coded_languages(config: PreTrainedConfig, pieces: Pieces, src: str, tgt: str) -> list[str]:
@@ -75,11 +88,12 @@ def find_code(pieces: Pieces, language: str) -> str | None:
     if exact or not (wanted := language_of(language)):
         return exact[0] if exact else None
 
-    def distance(code: str) -> tuple[bool, bool]:
+    def distance(code: str) -> tuple[bool, ...]:
         own = language_of(pieces.codes[code]) or wanted
-        return own.maximize().script != wanted.maximize().script, own.territory != wanted.territory
+        return own.maximize().script != wanted.maximize().script, own.territory != wanted.territory, not own.script
 
     kin = [code for code, name in pieces.codes.items() if base_code(name) == wanted.language]
+    kin = kin or [code for code, name in pieces.codes.items() if _are_kin(name, language)]
     nearest = sorted(code for code in kin if distance(code) == min(map(distance, kin)))
     if len(nearest) > 1:
         raise ValueError(f"this model has several codes for {language}; name one of {', '.join(nearest)}")

@@ -9,7 +9,9 @@ import xxhash
 from datasets import Dataset, DatasetDict
 
 from ...config.inputs import Inputs
+from ...config.methods import DEFAULT_METHOD, METHODS
 from ...config.plan import Plan, SegmenterTraining, Settings, Synthesis
+from ...config.presets import PRESETS
 from ...config.settings import names_in, overridden
 from ...data.cache import cache_folder, digest
 from ...data.splits import TRAIN, VALIDATION
@@ -32,7 +34,7 @@ def reverse_run(job: Job, budget: Settings) -> tuple[Inputs, Settings, Path]:
     inputs, settings, _ = without_idle_settings(inputs, overridden(_settings(plan), budget))
     start = inputs.init_from and model_digest(inputs.init_from)
     decisive = sorted(item for item in settings.items() if not is_incidental(item[0]))
-    key = repr([*map(digest, data.values()), inputs.src, inputs.tgt, start, decisive])
+    key = repr([*map(digest, data.values()), inputs.src, inputs.tgt, start, decisive, PRESETS, METHODS[DEFAULT_METHOD]])
     return inputs, settings, cache_folder() / f"reverse-{xxhash.xxh3_64_hexdigest(key.encode())}"
 
 

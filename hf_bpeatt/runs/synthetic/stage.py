@@ -1,19 +1,23 @@
 """The stage before the tokenizer: it makes a run's synthetic pairs."""
 
 import math
+import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import filelock
-from datasets import Dataset
+from datasets import Dataset, concatenate_datasets
 
 from ...config.inputs import Inputs
 from ...config.plan import Settings
+from ...data.cache import WEIGHT
 from ...data.corpus import public_name
 from ...data.splits import TRAIN
+from ...feeding.parts import weights_of
 from ...progress import log
-from ...publishing.record import SyntheticSummary
+from ...publishing.record import RECORD, SyntheticSummary
 from ...segmentation.scheme import Side
 from ...translation.translator import Translator
 from ..output_folder import OutputFolder
@@ -44,6 +48,10 @@ def _back_translate(job: Job, train: Train) -> Made:
     inputs, settings, folder = reverse_run(job, part_of_budget(plan.training, REVERSE_SHARE, passes))
 
     def trained() -> Translator:
+        if (folder / RECORD).exists():
+            with suppress(ValueError):
+                return opener(folder)
+            shutil.rmtree(folder)  # It is damaged, and only a cache.
         log.info("Training a model from %s to %s, to translate the text back", inputs.src, inputs.tgt)
         train(inputs, settings, folder)
         return opener(folder)
@@ -76,7 +84,10 @@ def _pairs(
     seconds = 60 * plan.training.get("minutes", math.inf) * TRANSLATING_SHARE[made]
     found, spent = translated(lines, key, translator, "Translating back" if is_back else "Asking the teacher", seconds)
     found = found.rename_columns({"translation": made, "line": "target" if is_back else "source"})
-    pairs, dropped = sound_pairs(found.select_columns(["source", "target"]), made, job.corpus, plan.cleaning)
+    columns = [found.select_columns(["source", "target"])]
+    if WEIGHT in lines.column_names:
+        columns.append(Dataset.from_dict({WEIGHT: weights_of(lines)[: len(found)]}))
+    pairs, dropped = sound_pairs(concatenate_datasets(columns, axis=1), made, job.corpus, plan.cleaning)
     faults = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items() if count) or "none"
     log.info("Made %s pairs from %s of %s lines (dropped: %s)", *(f"{len(x):,}" for x in (pairs, found, lines)), faults)
     if not len(pairs) and not len(job.corpus[TRAIN]):

@@ -13,6 +13,7 @@ from ...data.corpus import Files
 from ...data.counts import load_text
 from ...data.overlap import line_hashes
 from ...data.splits import TRAIN
+from ...feeding.parts import TAGGED, Part, joined
 from ...progress import log
 from ...segmentation.scheme import Side
 
@@ -21,15 +22,17 @@ _STRETCH, _MOST_REPEATING = 8, 0.2  # characters, and the share of a line by whi
 
 
 def lines_to_translate(plan: Plan, corpus: DatasetDict) -> dict[Side, Dataset]:
-    """By their side. A teacher gets the training sources first."""
+    """By their side. A teacher gets the training sources first, with their weights."""
     inputs, pairs, lines = plan.inputs, corpus[TRAIN], dict[Side, Dataset]()
     if inputs.target_text:
         usable = _usable_lines(inputs.target_text, "target", corpus, plan)
         lines["target"] = _at_most(usable, round(plan.synthesis.text_ratio * len(pairs)))
     if inputs.teacher:
         more = [_usable_lines(inputs.source_text, "source", corpus, plan)] if inputs.source_text else []
-        lines["source"] = concatenate_datasets(
-            [pairs.select_columns("source").rename_column("source", "target"), *more]
+        sources = pairs.remove_columns("target").rename_column("source", "target")
+        parts = [sources, *more]
+        lines["source"] = (
+            joined(list(map(Part, parts))).remove_columns(TAGGED) if inputs.weights else concatenate_datasets(parts)
         )
     return lines
 

@@ -15,6 +15,7 @@ from ...families.loading import load_any_tokenizer, load_config, load_model
 from ...families.registry import family_of
 from ...feeding.examples import tokenizer_digest
 from ...progress import progress_bar
+from ...storage import find_file
 from ...translation.translator import Translator
 
 _LINES_PER_BLOCK = 2000
@@ -29,7 +30,8 @@ def model_digest(name: str | Path, *languages: str) -> str:
         family.paired(config, tokenizer, *languages)
     weights = family.weights(name).file
     shards = sorted(weights.parent.glob("model-*.safetensors"))
-    return file_digest([weights, *shards]) + tokenizer_digest(tokenizer)
+    settings = filter(None, (find_file(name, file) for file in ("config.json", "generation_config.json")))
+    return file_digest([weights, *shards, *settings]) + tokenizer_digest(tokenizer)
 
 
 def open_translator(name: str | Path, src: str, tgt: str, beam: int | None, on_cpu: bool) -> Translator:
@@ -56,7 +58,7 @@ def translated(
 
     with progress_bar(description, total=len(lines), unit=" lines") as bar:
         for table in lines.with_format("arrow").iter(_LINES_PER_BLOCK):
-            block = table.column(0).to_pylist()
+            block = table["target"].to_pylist()
             content = xxhash.xxh3_128_hexdigest("\n".join(block).encode())
             blocks.append(cached(("translated", key, content), _SCHEMA, partial(make, block)))
             bar.update(len(block))
