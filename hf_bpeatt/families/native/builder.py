@@ -90,6 +90,7 @@ class NativeBuilder(Builder[BpeattTokenizer]):
         if name := plan.inputs.init_from:
             model = load_model(name, "cpu", **{setting: plan.model[setting] for setting in DROPOUTS})
             _add_pieces(model, load_tokenizer(name), tokenizer)
+            model.config.vocabulary_digest = tokenizer.vocabulary.digest
             if plan.model["fusion_layers"] > model.config.fusion_layers:
                 model.config.fusion_layers = plan.model["fusion_layers"]
                 model.get_encoder().fusion = Fusion(model.config)
