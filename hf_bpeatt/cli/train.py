@@ -16,10 +16,11 @@ def main(parser: Parser, arguments: list[str]) -> None:
     add_settings(parser)
     options, given = parse(parser, arguments)
 
-    from ..runs.processes import is_main_process
+    from ..runs.processes import is_main_process, leave_processes
     from ..runs.run import run
     from ..runs.summary import print_summary
 
     record, job = run(inputs_of(parser, options), given, options.output_dir, options.overwrite)
+    leave_processes()
     if job and is_main_process():
         print_summary(Path(options.output_dir), job.corpus, record)

@@ -17,6 +17,7 @@ import torch
 from ctranslate2.specs import TransformerSpec
 
 from ..feeding.tokenizer import Frame
+from ..files import writing
 
 _FEWEST_ROWS = 256
 
@@ -63,7 +64,8 @@ class Loader:
         spec.config.unk_token = spec.config.bos_token = str(self.frame.end)  # It would add any that a table lacks.
         spec.config.decoder_start_token, spec.config.eos_token = str(self.frame.start), str(self.frame.end)
         spec.validate()
-        spec.save(folder)
+        with writing(folder):
+            spec.save(folder)
 
     def _open(self, folder: str) -> ctranslate2.Translator:
         return ctranslate2.Translator(

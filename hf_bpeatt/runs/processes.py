@@ -38,6 +38,12 @@ def join_processes(options: Settings) -> None:
         BpeattTrainingArguments(**{"use_cpu": device_defaults(given)["use_cpu"]} | given)
 
 
+def leave_processes() -> None:
+    """At the end of a command. A process that exits while their threads still run may abort."""
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
+
+
 def from_first_process(value: Any) -> Any:
     shared = [value]
     if torch.distributed.is_available() and torch.distributed.is_initialized():

@@ -9,7 +9,6 @@ from accelerate.utils import gather_object
 from transformers import PreTrainedModel
 
 from ..evaluation.scores import Scorer
-from ..families.engines import open_engine
 from ..families.registry import family_of
 from ..families.search import Engine
 from ..feeding.batching import TokenBatches
@@ -43,11 +42,7 @@ class Validator:
     def translate(self, sources: Sequence[str], **search: object) -> list[str]:
         """`search` takes the keywords of `generate`."""
         beam, penalty = search.pop("num_beams", None), search.pop("length_penalty", None)
-        # CTranslate2 takes a copy of the weights, for which a GPU in training may have no room.
-        if self.model.device.type == "cpu" and all(value is None for value in search.values()):
-            engine = self.engine or open_engine(self.model, self.tokenizer)
-        else:
-            engine = self.engine or family_of(self.model.config).torch_engine(self.model, self.tokenizer, **search)
+        engine = self.engine or family_of(self.model.config).torch_engine(self.model, self.tokenizer, **search)
         translator = Translator(self.model, self.tokenizer, beam, penalty, engine)  # type: ignore[arg-type]
         share = sources[self.rank :: self.processes]
         bar = progress_bar("Translating", total=len(share), unit=" lines", disable=self.rank > 0)

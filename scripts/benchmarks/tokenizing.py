@@ -104,6 +104,7 @@ def segmenters(setup: Setup) -> None:
     start_up = run([executable, "-c", "import hf_bpeatt.runs.tokenizer_run"]).seconds
     for method in methods:
         material = ["--data", setup.data / "alt", "--src", "vi", "--tgt", "en"] if method == "dpe" else ["--text", text]
+        material += ["--segmenter-steps", 600] * (method not in ("bpe", "sdpe"))
         folder = setup.work / method
         learning = run(
             [

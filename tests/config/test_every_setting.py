@@ -168,8 +168,8 @@ def test_each_of_ours_changes_a_run_or_is_refused(outcome, name):
         unchanged = unchanged or outcome(before)
         has_acted |= changed != unchanged
         was_so_anyway = Draft.of(Inputs(), {k: v for k, v in before.items() if k != "init_from"}).plan.chosen
-        if name == "dictionary_breaks" and kind in ("sgmr", "fine-tuning"):
-            continue  # SGMR does not show its words, and the model's tokenizer has this off already.
+        if name == "dictionary_breaks" and kind in ("sgmr", "fine-tuning", "pretrained"):
+            continue  # SGMR does not show its words, and a starting tokenizer has this off already.
         assert changed != unchanged or was_so_anyway.get(name) == value, kind
     assert has_acted
 

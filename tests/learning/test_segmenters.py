@@ -195,7 +195,10 @@ def test_a_target_segmentation_serves_another_language_pair(bpeatt, toy_model, c
 def test_wdpe_and_sdpe_find_more_morphemes_than_bpe(bpeatt, real_data, tmp_path):
     text, methods = real_data / "alt/train.en", ["bpe", "wdpe-mass", "sdpe"]
     for method in methods:
-        bpeatt("learn", "--text", text, "--method", method, "--vocab-size", 4000, "--output-dir", tmp_path / method)
+        steps = ["--segmenter-steps", 600] * (method == "wdpe-mass")
+        bpeatt(
+            "learn", "--text", text, "--method", method, *steps, "--vocab-size", 4000, "--output-dir", tmp_path / method
+        )
     gold = real_data / "morphology/eng.word.dev.tsv"
     rows = json.loads(
         bpeatt(

@@ -14,7 +14,7 @@ from torch import nn
 from transformers import GenerationConfig, PreTrainedConfig, PreTrainedModel
 
 from ...config.arguments import VARIATIONS, BpeattTrainingArguments
-from ...config.effects import Rule
+from ...config.effects import Rule, refuse
 from ...config.plan import Plan, Start
 from ...config.presets import PRETRAINED
 from ...config.resolution import DROPOUTS
@@ -44,6 +44,7 @@ _LEARNING_RATES = {"marian": 1e-4, "m2m_100": 1e-4, "mbart": 3e-5, "t5": 3e-3, "
 _LORA_RATE, _T5_SMALL_WIDTH = 1e-3, 512
 _FUSION_HEADS = 8
 _LONGEST_PIECE, _LONGEST_TRANSLATION = 24, 512
+_KINDS_OF_LAYER = ("normalize_before", "rotary_positions", "gated_ffn")  # Turning one off is no default here.
 _UNSUPPORTED = (
     "source_segmenter", "shared_draws", "draw_frequency", "rare_frequency", "rare_probability", "copy_slots",
     "near_words", "num_merges", "pretokenized", "lowercase", "word_marks", "dictionary_breaks", "target_segmentation",
@@ -78,11 +79,13 @@ class PretrainedBuilder(Builder[StockTokenizer]):
         return [
             Rule(True, [*_UNSUPPORTED, "preset", "co_teaching"], "a pretrained model does not support it"),
             Rule(is_t5(config), DROPOUTS[1:], "T5 has one dropout rate"),
+            Rule(not (plan.scheme.sample_source or plan.scheme.sample_target), ["draw_warmup"], "no side is drawn"),
             Rule(not plan.adaptation.lora, ["lora_rank"], "add --lora"),
         ]
 
     def check(self, plan: Plan) -> None:
         config, scheme = load_config(str(plan.inputs.init_from)), plan.scheme
+        refuse({name: "the model of --init-from keeps its shape" for name in _KINDS_OF_LAYER if name in plan.given})
         if scheme.num_candidates and scheme.candidate not in ("bpe-dropout", "characters"):
             raise ValueError("with a pretrained model, candidate must be bpe-dropout or characters")
         if hasattr(config, "fusion") and not scheme.num_candidates:
