@@ -22,7 +22,7 @@ def trained(setup: Setup, name: str, **settings: object) -> Path:
     folder = setup.work / f"news-{name}"
     if not (folder / "run.json").exists():
         hf_bpeatt.train(
-            setup.data / "news", "en", "de", folder, preset="tiny", epochs=4, eval_strategy="no", **settings
+            setup.data / "news", "en", "de", folder, preset="tiny", epochs=8, eval_strategy="no", **settings
         )
     return folder
 
