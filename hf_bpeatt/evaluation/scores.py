@@ -97,8 +97,10 @@ class Scorer:
         texts = [list(map(str.lower, lines)) for lines in texts] if bleu.lowercase else texts
 
         def tokens(line: str) -> list[str]:
-            # 13a treats each word alone, so its cache can do most of the work.
-            return " ".join(map(bleu.tokenizer, line.split() if bleu.tokenizer_signature == "13a" else [line])).split()
+            if bleu.tokenizer_signature != "13a":
+                return bleu.tokenizer(line).split()
+            # It treats each word alone, and leaves letters as they are.
+            return " ".join([word if word.isalpha() else bleu.tokenizer(word) for word in line.split()]).split()
 
         def overlaps(symbols: Callable[[list[str]], Ragged], longest: int) -> np.ndarray:
             reference, *outputs = map(symbols, texts)
