@@ -59,14 +59,13 @@ class _ProjectedCrossEntropy(torch.autograd.Function):
         # difference can be taken on the narrow side of each product, and costs no pass over the logits.
         factors = inputs + consistency * _minus_twin(inputs) if consistency else inputs
         trains_weight = train and context.needs_input_grad[1]
-        state_gradient, weight_gradient = (
-            torch.empty_like(states),
-            torch.zeros_like(weight[: None if trains_weight else 1], dtype=exact),
-        )
+        state_gradient = torch.empty_like(states)
+        weight_gradient = torch.zeros_like(projection[: None if trains_weight else 1])
         target_log_probability = states.new_empty(targets.shape, dtype=exact)
 
         step = _CPU_ROWS_PER_CHUNK if states.device.type == "cpu" else _GPU_ROWS_PER_CHUNK
         buffer = inputs.new_empty(min(step, len(inputs)), len(weight))
+        lines = torch.arange(len(buffer), device=buffer.device)[:, None]
         for start in range(0, len(inputs), step):
             rows = slice(start, start + step)
             chunk = torch.mm(inputs[rows], projection.T, out=buffer[: len(inputs[rows])])
@@ -75,12 +74,11 @@ class _ProjectedCrossEntropy(torch.autograd.Function):
             if train:
                 # The logits' gradient is softmax - (1 - smoothing) * one_hot - smoothing / vocabulary.
                 target_gradient = target_log_probability[rows].exp() - (1 - smoothing)
-                chunk.exp_().scatter_(1, targets[rows], target_gradient.to(dtype))
+                # Not `scatter_`, which on a CPU takes a whole bf16 chunk to fp32 and back.
+                chunk.exp_()[lines[: len(chunk)], targets[rows]] = target_gradient.to(dtype)
                 state_gradient[rows] = chunk @ projection
-            if trains_weight and dtype == exact:
+            if trains_weight:
                 weight_gradient.addmm_(chunk.T, factors[rows])
-            elif trains_weight:
-                weight_gradient += chunk.T @ factors[rows]
 
         # The uniform term needs no logits: their mean is the state times the mean weight.
         mean_weight = weight.mean(0, dtype=exact)
@@ -94,7 +92,7 @@ class _ProjectedCrossEntropy(torch.autograd.Function):
             state_gradient += disagreement
         if train:
             state_gradient.sub_(mean_weight, alpha=smoothing).mul_(counted)
-            weight_gradient.sub_(inputs.sum(0, dtype=exact), alpha=smoothing / len(weight))
+            weight_gradient = weight_gradient.to(exact).sub_(inputs.sum(0, dtype=exact), alpha=smoothing / len(weight))
             context.save_for_backward(state_gradient, weight_gradient)
         return (losses * counted).sum()
 
