@@ -18,7 +18,7 @@ from ..segmentation.tokenization_bpeatt import BpeattTokenizer
 from ..training.trainer import BpeattTrainer
 from .output_folder import OutputFolder
 from .planning import Job
-from .shares import BACK_TRANSLATION, FINAL_RATE, FINAL_SHARE, budget_left, part_of_budget
+from .shares import BACK_TRANSLATION, FINAL_RATE, FINAL_SHARE, LEAST_REAL_SHARE, budget_left, part_of_budget
 
 _ON_REAL_PAIRS = Round("real-pairs", FINAL_SHARE, rate=FINAL_RATE)
 
@@ -52,6 +52,13 @@ def training_pairs(job: Job, tokenizer: Tokenizer) -> Dataset:
     )
 
 
+def _mixture(corpus: Dataset, made: list[Part]) -> list[Part]:
+    """The real pairs are repeated, so that back-translations cannot swamp them."""
+    back_translated = sum(len(part.pairs) for part in made if part.is_tagged)
+    wanted = back_translated * LEAST_REAL_SHARE / (1 - LEAST_REAL_SHARE)
+    return [Part(corpus, max(1, wanted / weights_of(corpus).sum()) if wanted else 1), *made]
+
+
 def fit(job: Job, model: PreTrainedModel, tokenizer: Tokenizer, folder: OutputFolder) -> Fitted:
     """Train `model` in place. Each round resumes from its own checkpoints, if it has any."""
     corpus, synthetic, fitted, trainer = training_pairs(job, tokenizer), folder.synthetic(), Fitted(), None
@@ -62,7 +69,7 @@ def fit(job: Job, model: PreTrainedModel, tokenizer: Tokenizer, folder: OutputFo
         rounds = [*(each._replace(share=each.share * (1 - FINAL_SHARE)) for each in rounds), _ON_REAL_PAIRS]
     for each in rounds:
         started, checkpoints = time.monotonic(), folder.checkpoints
-        parts = [Part(corpus), *(part for part in made if not (part.is_tagged and each is _ON_REAL_PAIRS))]
+        parts = _mixture(corpus, [part for part in made if not (part.is_tagged and each is _ON_REAL_PAIRS)])
         if trainer is not None:
             log.info("Next round: %s", each.name)
             parts += each.added_parts(corpus, partial(trainer.validator.translate, num_beams=1))

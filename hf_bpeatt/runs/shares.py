@@ -1,4 +1,4 @@
-"""How the stages of a run divide its budget. An epoch is one pass over the corpus and any monolingual text."""
+"""How the stages of a run divide its budget. An epoch is as many pairs as the corpus and any text have lines."""
 
 from ..config.plan import Plan, Settings
 from ..config.resolution import UNLIMITED_EPOCHS
@@ -8,6 +8,7 @@ BACK_TRANSLATION, TEACHER = "back-translation", "teacher"
 REVERSE_SHARE = 0.25  # for training the model that translates back
 # The most of a time budget that translating may take, by the side that it makes. A teacher is slow.
 TRANSLATING_SHARE = {"source": 0.1, "target": 0.4}
+LEAST_REAL_SHARE = 0.4  # of the pairs that are read, beside back-translated ones
 FINAL_SHARE, FINAL_RATE = 0.1, 0.2  # of what is left, for ending on the real pairs, and of the learning rate
 _LEAST_SHARE = 0.25  # for the fit, even if the stages before it ran over
 

@@ -3,6 +3,7 @@
 import shutil
 from collections import Counter
 
+import numpy as np
 import pytest
 from datasets import Dataset, DatasetDict
 from helpers import assert_same_weights, read_lines, record_of, toy, train_arguments, write_corpus, write_lines
@@ -104,6 +105,16 @@ def test_back_translations_are_tagged_and_the_run_ends_on_real_pairs(good_model,
     examples = Examples(mixed, load_tokenizer(tmp_path / "out"), seed=0)
     batches = [examples[batch] for batch in fits[0]._noise.batches]
     assert sum(int((batch["input_ids"][:, 0] == UNK).sum()) for batch in batches) == len(made)
+
+
+def test_much_text_does_not_swamp_the_real_pairs(good_model, demo, text, tmp_path, fits):
+    data = write_corpus(tmp_path / "data", {"train": demo["train"][:20], "dev": demo["test"][:5]})
+    settings = toy(method="bpe", max_steps=None, epochs=3, eval_strategy="no", batch_tokens=100)
+    inputs = {"target_text": text("source", 180), "back_translator": good_model}
+    record = hf_bpeatt.train(data, "en", "de", tmp_path / "out", **inputs, **settings)
+    rows = np.concatenate([batch.rows for batch in fits[0]._noise.batches])
+    assert (rows < 20).mean() == pytest.approx(0.4, abs=0.03)
+    assert record["epochs"] == pytest.approx(3, abs=0.2)
 
 
 @pytest.mark.parametrize("stage", ["reverse", "translating", "mixed"])
