@@ -6,10 +6,11 @@ from pathlib import Path
 import torch
 import transformers
 
-from . import commands, decoding, families, pretrained, scale, tokenizing, training
+from . import commands, decoding, families, pretrained, race, scale, tokenizing, training
 from .common import Setup
 
 BENCHMARKS = {
+    "race": race.race,
     "training": training.speed,
     "marian": training.against_marian,
     "fusion": training.fusion,
@@ -23,6 +24,7 @@ BENCHMARKS = {
     "score": commands.score,
     "families": families.families,
     "scale": scale.scale,
+    "monolingual": scale.monolingual,
 }
 
 parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
@@ -32,11 +34,13 @@ parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
 parser.add_argument("--scale", type=float, default=1.0, help="multiplies the size of the work")
 parser.add_argument("--work", type=Path, default=Path("runs/benchmark"), help="for scratch files and trained models")
 parser.add_argument("--eole", default="eole", help="the path of eole's command")
+parser.add_argument("--joeynmt", default="python", help="the path of a Python that has JoeyNMT")
 options = parser.parse_args()
 
 transformers.logging.disable_progress_bar()
 versions = f"torch {torch.__version__}, transformers {transformers.__version__}"
 print(f"{versions}, {torch.get_num_threads()} threads, {options.device}\n")
 print("| Work | Ours | Peers | Ratio | Note |\n|---|---|---|---|---|", flush=True)
+folders = options.data.resolve(), options.work.resolve()
 for name in options.only:
-    BENCHMARKS[name](Setup(options.data.resolve(), options.work.resolve(), options.device, options.eole, options.scale))
+    BENCHMARKS[name](Setup(*folders, options.device, options.eole, options.joeynmt, options.scale))

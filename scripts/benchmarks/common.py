@@ -25,6 +25,7 @@ class Setup:
     work: Path  # Trained models are kept here between runs.
     device: str
     eole: str
+    joeynmt: str
     scale: float
 
     def lines(self, *patterns: str) -> list[str]:

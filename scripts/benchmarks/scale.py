@@ -5,6 +5,8 @@ import shutil
 
 import numpy as np
 
+import hf_bpeatt
+
 from .common import BPEATT, Setup, flags, run
 
 _WORDS, _LINES_PER_BLOCK = 500_000, 50_000
@@ -40,3 +42,18 @@ def scale(setup: Setup) -> None:
         shutil.rmtree(cache)
     del os.environ["HF_DATASETS_CACHE"]
     shutil.rmtree(setup.work / "generated")
+
+
+def monolingual(setup: Setup) -> None:
+    """Each line is one of the demo corpus with a number added, so that a small model translates it well and fast."""
+    settings = {"data": "demo", "preset": "tiny", "beam": 1, "eval_strategy": "no"}
+    hf_bpeatt.train(src="en", tgt="de", output_dir=setup.work / "reverse", max_steps=150, overwrite=True, **settings)
+    sentences = hf_bpeatt.load_corpus("demo", "de", "en")["train"]["target"]
+    settings |= {"src": "de", "tgt": "en", "back_translator": setup.work / "reverse", "text_ratio": 1000}
+    command = [*BPEATT, "train", "--overwrite", *flags(settings | {"max_steps": 2, "output_dir": setup.work / "out"})]
+    for count in (int(100_000 * setup.scale), int(1_000_000 * setup.scale)):
+        numbers = range(1000, 1000 + -(-count // len(sentences)))
+        lines = [f"{sentence[:-1]} {number}." for sentence in sentences for number in numbers][:count]
+        finished = run([*command, "--target-text", setup.write("monolingual", lines)])
+        peak = f"peak {finished.peak_bytes / 2**30:.2f} GiB"
+        print(f"| {count:,} lines of --target-text | {finished.seconds:.0f} s | | | {peak} |", flush=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import harmonic_mean
 from sys import executable
+from typing import Any
 
 import torch
 
@@ -42,10 +43,16 @@ class Job:
         ]
         self.ids = [self.tokenizer(lines).input_ids for lines in sides]
         self.tokens = sum(map(len, self.ids[1]))
-        for language, lines, ids in zip(self.languages, sides, self.ids, strict=True):
+        for language, lines in zip(self.languages, sides, strict=True):
             setup.write(f"job/data/train.{language}", lines)
             setup.write(f"job/data/dev.{language}", lines[:1])
-            setup.write(f"job/pieces.{language}", [" ".join(map(str, row[:-1])) for row in ids])
+            self.write_pieces(f"pieces.{language}", lines)
+
+    def write_pieces(self, name: str, lines: list[str]) -> Path:
+        """For the peers, whose tokens are our ids."""
+        return self.setup.write(
+            f"job/{name}", [" ".join(map(str, row[:-1])) for row in self.tokenizer(lines).input_ids]
+        )
 
     def ours(self, method: str, bf16: bool, **changes: object) -> tuple[float, Finished]:
         settings = {"src": self.languages[0], "tgt": self.languages[1], "method": method, "epochs": 1, "bf16": bf16}
@@ -86,11 +93,17 @@ class Job:
 
     def eole(self, bf16: bool) -> float:
         """By its own count, leaving out its first fifth, which includes loading the data."""
-        steps = max(5, self.tokens // self.batch_tokens // 2)
+        log = self.train_eole(self.eole_config(max(5, self.tokens // self.batch_tokens // 2), bf16)).output
+        return harmonic_mean(map(float, re.findall(r"/\s*(\d+) tok/s", log)[1:]))
+
+    def train_eole(self, config: dict[str, Any]) -> Finished:
+        return run([self.setup.eole, "train", "-config", self.setup.write("job/eole.yaml", [json.dumps(config)])])
+
+    def eole_config(self, steps: int, bf16: bool) -> dict[str, Any]:
         vocabulary = self.setup.write("job/vocabulary", [f"{index}\t1" for index in range(4, len(self.tokenizer))])
         source, target = (str(self.folder / f"pieces.{language}") for language in self.languages)
         on_gpu = self.setup.device != "cpu"
-        config = {
+        return {
             "data": {"corpus": {"path_src": source, "path_tgt": target}},
             "src_vocab": str(vocabulary),
             "src_vocab_size": len(self.tokenizer),
@@ -98,7 +111,8 @@ class Job:
             "report_every": steps // 5,
             "model": {
                 "architecture": "transformer",
-                "layers": self.shape["encoder_layers"],
+                "encoder": {"layers": self.shape["encoder_layers"]},
+                "decoder": {"layers": self.shape["decoder_layers"]},
                 "heads": self.shape["encoder_attention_heads"],
                 "hidden_size": self.shape["d_model"],
                 "transformer_ff": self.shape["encoder_ffn_dim"],
@@ -126,14 +140,12 @@ class Job:
                 "self_attn_backend": "pytorch",
             },
         }
-        log = run([self.setup.eole, "train", "-config", self.setup.write("job/eole.yaml", [json.dumps(config)])]).output
-        return harmonic_mean(map(float, re.findall(r"/\s*(\d+) tok/s", log)[1:]))
 
     def flops_per_target_token(self) -> float:
         """Of the model's matrix products, forward and backward, on real tokens. Attention and fusion are left out."""
         width, ffn, layers = (self.shape[name] for name in ("d_model", "encoder_ffn_dim", "encoder_layers"))
-        per_source_token = layers * (6 * width * width + 2 * width * ffn)
-        per_target_token = layers * (6 * width * width + 2 * width * ffn) + width * len(self.tokenizer)
+        per_source_token = layers * (6 * width * width + 3 * width * ffn)
+        per_target_token = per_source_token + width * len(self.tokenizer)
         return 6 * (per_source_token * sum(map(len, self.ids[0])) / self.tokens + per_target_token)
 
 
@@ -147,11 +159,11 @@ def matrix_peak(device: str, bf16: bool) -> float:
 def speed(setup: Setup) -> None:
     native_bf16 = fast_precision(setup.device == "cpu")
     jobs = [("multi30k", ("en", "de"), 10_000, 128), ("alt", ("vi", "en"), 4000, 128)]
-    jobs += [("multi30k", ("en", "de"), 4000, 256), ("multi30k", ("en", "de"), 2000, 512)]
+    jobs += [("multi30k", ("en", "de"), 4000, 256)]
+    jobs += [("multi30k", ("en", "de"), 29_000, 512)] if setup.device != "cpu" else []
     for corpus, languages, size, width in jobs:
-        job = Job(setup, corpus, languages, size, shape(width))
-        if setup.device != "cpu" and width == 512:  # The `iwslt` preset.
-            job = Job(setup, corpus, languages, 29_000, shape(512, layers=6), 10_000, 4096)
+        sizes = (shape(512, layers=6), 10_000, 4096) if width == 512 else (shape(width),)  # The first is `iwslt`'s.
+        job = Job(setup, corpus, languages, size, *sizes)
         for bf16 in dict.fromkeys([native_bf16, native_bf16 and corpus == "alt"]):
             name = f"Training, {corpus}, width {width}, {'bf16' if bf16 else 'fp32'}"
             ours = job.ours(DEFAULT_METHOD, bf16)[0]
