@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from functools import cache, partial
 from pathlib import Path
 
@@ -49,19 +50,22 @@ def translated(
     A cached block counts as long as it once took, so a second run trains on the same pairs.
     `key` stands for the translator, which is opened only if a block is not in the cache.
     """
-    opened, blocks, spent = cache(translator), [], 0.0
+    opened, blocks, spent, stack = cache(translator), [], 0.0, ExitStack()
+    # It starts late, because opening the translator may train it.
+    bar = cache(lambda: stack.enter_context(progress_bar(description, total=len(lines), unit=" lines")))
 
     def make(block: list[str]) -> Iterator[pa.Table]:
         translate, started = opened().translate, time.monotonic()
+        bar()
         outputs = translate(block)
         yield pa.table([block, outputs, [time.monotonic() - started] * len(block)], schema=_SCHEMA)
 
-    with progress_bar(description, total=len(lines), unit=" lines") as bar:
+    with stack:
         for table in lines.with_format("arrow").iter(_LINES_PER_BLOCK):
             block = table["target"].to_pylist()
             content = xxhash.xxh3_128_hexdigest("\n".join(block).encode())
             blocks.append(cached(("translated", key, content), _SCHEMA, partial(make, block)))
-            bar.update(len(block))
+            bar().update(len(block))
             if (spent := spent + blocks[-1][0]["seconds"]) > seconds:
                 break
     return concatenate_datasets(blocks), spent
