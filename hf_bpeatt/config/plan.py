@@ -6,7 +6,7 @@ A setting is declared once: as a field whose annotation carries its help text, h
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 from ..data.cleaning import Cleaning
 from ..segmentation.network import NetworkConfig
@@ -14,7 +14,7 @@ from ..segmentation.scheme import Scheme
 from .inputs import Inputs
 from .methods import DEFAULT_METHOD
 
-Settings: TypeAlias = Mapping[str, Any]  # Values by the flat names that users type.
+type Settings = Mapping[str, Any]  # Values by the flat names that users type.
 
 
 @dataclass(frozen=True)

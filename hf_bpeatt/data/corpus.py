@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import count, takewhile
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow.compute
@@ -21,7 +20,7 @@ from .releases import alt_splits, iwslt_splits
 from .splits import TRAIN, VALIDATION, Split
 from .tables import TABLE_SUFFIXES
 
-Data: TypeAlias = str | Path | Dataset | Mapping[str, Dataset] | None
+type Data = str | Path | Dataset | Mapping[str, Dataset] | None
 Files = Sequence[str | Path]
 
 _MOST_WEIGHT = 100

@@ -3,7 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from itertools import batched, chain
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +25,7 @@ def load_text(paths: Sequence[str | Path], encoding: str = "utf-8") -> Dataset:
 
     def make() -> Iterator[pa.Table]:
         lines = filter(None, map(str.strip, chain.from_iterable(read_segments(path, encoding) for path in files)))
-        while batch := list(islice(lines, ROWS_PER_BATCH)):
+        for batch in batched(lines, ROWS_PER_BATCH):
             yield pa.table([[unicodedata.normalize("NFC", line) for line in batch]], schema=_TEXT)
 
     dataset = cached(("text", file_digest(files), [path.name for path in files], encoding), _TEXT, make)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeAlias
 
 from lxml import etree
 
@@ -12,7 +11,7 @@ from ..files import open_bytes
 XML_LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 _SAFELY = {"resolve_entities": "internal", "no_network": True, "load_dtd": False}
 
-Element: TypeAlias = etree._Element
+type Element = etree._Element
 
 
 def name_of(element: Element) -> str:

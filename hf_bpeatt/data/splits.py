@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import batched, chain
 from pathlib import Path
 from typing import NoReturn
 
@@ -97,7 +97,7 @@ class Split:
         def make() -> Iterator[pa.Table]:
             pairs, done = iter(self.pairs()), 0
             with progress_bar("Reading", unit=" lines", unit_scale=True) as bar:
-                while batch := list(islice(pairs, ROWS_PER_BATCH)):
+                for batch in batched(pairs, ROWS_PER_BATCH):
                     sides = [list(map(tidy, side)) for side in zip(*batch, strict=True)]
                     try:
                         yield pa.table(sides, schema=PAIRS)

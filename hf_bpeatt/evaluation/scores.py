@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import islice
+from itertools import batched
 from typing import Any, TypedDict, cast
 
 import numpy as np
@@ -78,7 +78,7 @@ class Scorer:
     def count_rows(self, rows: Iterable[Sequence[str]]) -> list[Counts]:
         """A row has a line of each reference, and then of each output. Only the counts stay in memory."""
         rows, blocks, references = iter(rows), [], len(self.references)
-        while block := list(islice(rows, ngrams.MOST_LINES)):
+        for block in batched(rows, ngrams.MOST_LINES):
             texts = list(map(normalized, zip(*block, strict=True)))
             count = self._count_with_one_reference if references == 1 else self._count_with_several
             blocks.append({name: table.astype(np.int32) for name, table in count(texts).items()})

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from datasets import Dataset
 from torch import nn
@@ -17,7 +17,6 @@ from ..feeding.parts import Part
 from ..feeding.tokenizer import Tokenizer
 from ..learning.material import Material
 
-T = TypeVar("T", bound=Tokenizer)
 Translate = Callable[[Sequence[str]], list[str]]
 
 
@@ -40,7 +39,7 @@ def refuse_training_backwards(plan: Plan) -> None:
         )
 
 
-class Builder(ABC, Generic[T]):
+class Builder[T: Tokenizer](ABC):
     # Planning.
 
     @abstractmethod
@@ -84,8 +83,8 @@ class Builder(ABC, Generic[T]):
         """Keywords with which the model returns its loss quickly: for training, or without `args` unsmoothed."""
         return {}
 
-    def finish(self, model: PreTrainedModel) -> None:
+    def finish(self, model: PreTrainedModel) -> None:  # noqa: B027
         """Make the trained model ready for saving."""
 
-    def save_extras(self, examples: Examples, folder: Path) -> None:
+    def save_extras(self, examples: Examples, folder: Path) -> None:  # noqa: B027
         """Write the family's `extra_files`."""

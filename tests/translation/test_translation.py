@@ -158,7 +158,7 @@ def test_ctranslate2_gives_the_torch_engines_output(good_model, demo, beam):
         Translator.load(good_model, beam, device="cpu", engine=engine) for engine in ("torch", "ctranslate2")
     )
     expected = ours.translate(lines)
-    assert sum(map(str.__eq__, theirs.translate(lines), expected)) >= 0.99 * len(lines)
+    assert sum(map(str.__eq__, theirs.translate(lines), expected, strict=True)) >= 0.99 * len(lines)
     without_fusion = Translator.load(good_model, beam, device="cpu", engine="ctranslate2", num_candidates=0)
     scores = [[found[0].score for found in each.nbest(lines[:20], 1)] for each in (ours, theirs, without_fusion)]
     assert scores[1] == pytest.approx(scores[0], abs=0.001)
@@ -178,7 +178,7 @@ def test_ctranslate2_runs_models_with_sinusoids(saved, lines):
 def test_ctranslate2s_lossy_options_stay_close(translator, good_model, demo):
     lines = demo["test"]["source"][:]
     fast = Translator.load(good_model, device="cpu", engine="ctranslate2", int8=True, shortlist=True)
-    assert sum(map(str.__eq__, fast.translate(lines), translator.translate(lines))) >= 0.9 * len(lines)
+    assert sum(map(str.__eq__, fast.translate(lines), translator.translate(lines), strict=True)) >= 0.9 * len(lines)
 
 
 def test_a_batch_that_does_not_fit_the_memory_is_halved(translator, lines, monkeypatch):
