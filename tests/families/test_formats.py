@@ -28,7 +28,7 @@ def observe(folder, sources, targets):
 
 
 def test_there_is_a_fixture_of_each_kind():
-    kinds = {"bpeatt", "codes", "dpe", "phrases", "sdpe", "sgmr", "spm", "ssdpe", "wdpe"}
+    kinds = {"bpeatt", "codes", "dpe", "phrases", "sdpe", "sgmr", "slots", "spm", "ssdpe", "wdpe"}
     assert {folder.name for folder in SAVED} >= kinds
 
 
