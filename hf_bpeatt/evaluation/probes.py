@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable, Container, Sequence
+from itertools import chain
 from random import Random
+from statistics import fmean
 from string import ascii_lowercase, ascii_uppercase
 from typing import NamedTuple
 
@@ -103,15 +105,15 @@ def probe(
     clean, references, random = [sources[row] for row in rows], [references[row] for row in rows], Random(0)
     probes = {kind: [make(line.split(), random) for line in clean] for kind, make in _KEPT.items() if clean}
     probes["lines with no word"] = [Probe(line, line.__eq__) for line in _WORDLESS]
-    rates = {}
-    for kind, found in probes.items():
-        outputs = translate([each.line for each in found])
-        rates[kind] = sum(each.is_kept(output) for each, output in zip(found, outputs, strict=True)) / len(found)
+    changed = {kind: [change(line, random) for line in clean] for kind, change in _CHANGES.items() if clean}
+    # In one call, so that the engine's batches are full.
+    lines = [*(each.line for each in chain(*probes.values())), *clean, *chain(*changed.values())]
+    outputs = dict(zip(lines, translate(lines), strict=True))
 
-    unchanged = translate(clean)
-    for kind, change in _CHANGES.items() if clean else ():
-        chrf, changed = CHRF(lowercase=kind == "ALL CAPS"), translate([change(line, random) for line in clean])
-        ours, usual = (chrf.corpus_score(lines, [references]).score for lines in (changed, unchanged))
+    rates = {kind: fmean(each.is_kept(outputs[each.line]) for each in found) for kind, found in probes.items()}
+    for kind, own in changed.items():
+        chrf = CHRF(lowercase=kind == "ALL CAPS")
+        ours, usual = (chrf.corpus_score([outputs[line] for line in each], [references]).score for each in (own, clean))
         rates[f"chrF of {kind}"] = ours / usual if usual else 0.0
     return rates
 
