@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+import torch
 from datasets import Dataset, DatasetDict
+from transformers import get_scheduler
 from transformers.integrations import get_reporting_integration_callbacks
 
 from ..config.arguments import BpeattTrainingArguments
@@ -112,6 +114,17 @@ def check_for_training(draft: Draft) -> None:
     except RuntimeError as error:  # Its package is not installed.
         raise ValueError(str(error)) from None
     Scorer([["x"]], plan.inputs.tgt, plan.decoding.bleu_tokenizer)
+    _try_schedule(args)
+
+
+def _try_schedule(args: BpeattTrainingArguments) -> None:
+    optimizer = torch.optim.SGD([torch.zeros(1)], args.learning_rate)
+    try:
+        schedule = get_scheduler(args.lr_scheduler_type, optimizer, 1, 3, args.lr_scheduler_kwargs)
+        for rate_at in getattr(schedule, "lr_lambdas", ()):
+            rate_at(2)  # A value of the wrong kind shows only after the warm-up.
+    except (TypeError, ArithmeticError) as error:
+        raise ValueError(f"lr_scheduler_kwargs do not suit {args.lr_scheduler_type.value}: {error}") from None
 
 
 def read_corpus(plan: Plan) -> tuple[DatasetDict, dict[str, int]]:

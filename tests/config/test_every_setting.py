@@ -209,3 +209,18 @@ def test_a_refusal_comes_before_any_work(toy_model, tmp_path, settings, name):
 def test_learning_a_tokenizer_refuses_the_rest(demo, settings):
     with pytest.raises(ValueError, match=f"{min(settings)} would have no effect"):
         hf_bpeatt.learn_tokenizer(demo["test"], **settings)
+
+
+@pytest.mark.parametrize(
+    ("kind", "keywords"),
+    [
+        ("cosine", {"cycles": 2}),
+        ("polynomial", {"power": "two"}),
+        ("inverse_sqrt", {"timescale": 0}),
+        ("warmup_stable_decay", None),
+    ],
+)
+def test_bad_keywords_of_a_schedule_are_refused_before_any_work(tmp_path, kind, keywords):
+    schedule = {"lr_scheduler_type": kind, "lr_scheduler_kwargs": keywords}
+    with pytest.raises(ValueError, match=f"lr_scheduler_kwargs do not suit {kind}"):
+        hf_bpeatt.train(tmp_path / "absent", "de", "en", tmp_path / "out", **toy(**schedule))
