@@ -1,6 +1,7 @@
 """`Seq2SeqTrainingArguments` with translation's defaults and a few more fields."""
 
 import os
+import sys
 from dataclasses import dataclass, fields
 from typing import Annotated
 
@@ -70,6 +71,8 @@ class BpeattTrainingArguments(Seq2SeqTrainingArguments):
     disable_tqdm: bool = False
     logging_steps: float = 50
     logging_nan_inf_filter: bool = False
+    # Python's default would import everything again in each worker, and rerun a script that has no main guard.
+    dataloader_multiprocessing_context: str | None = "fork" if sys.platform == "linux" else None
     ddp_find_unused_parameters: bool | None = False
     ddp_timeout: int = 4 * 3600  # The other processes wait while the first learns the tokenizer.
 

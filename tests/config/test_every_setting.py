@@ -54,7 +54,7 @@ STOCK = {
     "seed": 1, "data_seed": 1, "dataloader_num_workers": 1, "skip_memory_metrics": False,
     "generation_max_length": 3, "dataloader_prefetch_factor": (3, {"dataloader_num_workers": 1}),
     "dataloader_persistent_workers": (False, {"dataloader_num_workers": 1}),
-    "dataloader_multiprocessing_context": ("fork", {"dataloader_num_workers": 1}),
+    "dataloader_multiprocessing_context": ("forkserver", {"dataloader_num_workers": 1}),
 }  # fmt: skip
 # These need a Hub, a launcher, a GPU, a logger or a script of the user's, so a plain run refuses them.
 REFUSED = {

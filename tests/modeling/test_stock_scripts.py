@@ -1,5 +1,7 @@
 """Every method's models in code that we did not write. SGMR, with its two streams, only has to save and load."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -124,8 +126,11 @@ def test_predict_concatenates_batches_of_different_widths(toy_model, demo, tmp_p
     assert (len(logits), states.shape[:2]) == (11, (11, max(map(len, dataset["input_ids"]))))
 
 
-@pytest.mark.parametrize("method", ["bpeatt", "bpe-dropout"])
-@pytest.mark.parametrize(("padding", "workers"), [(False, 0), ("max_length", 1)])
+def note_input_ids(batches, model, positional, inputs):
+    batches.append(inputs["input_ids"].tolist())
+
+
+@pytest.mark.parametrize(("method", "padding", "workers"), [("bpeatt", "max_length", 1), ("bpe-dropout", False, 0)])
 def test_one_line_gives_the_training_set_alone_fresh_draws(toy_model, demo, tmp_path, method, padding, workers):
     model, tokenizer = load(toy_model(method))
     tokenizer, pairs, batches = tokenizer.with_settings(bpe_dropout=0.3), demo["train"][:8], []
@@ -133,9 +138,7 @@ def test_one_line_gives_the_training_set_alone_fresh_draws(toy_model, demo, tmp_
     loading = {"dataloader_num_workers": workers, "dataloader_persistent_workers": workers > 0}
     trainer = stock_trainer(model, tokenizer, dataset, tmp_path, max_steps=3, **loading)
     hf_bpeatt.resample_each_epoch(trainer)
-    model.register_forward_pre_hook(
-        lambda _, __, inputs: batches.append(inputs["input_ids"].tolist()), with_kwargs=True
-    )
+    model.register_forward_pre_hook(partial(note_input_ids, batches), with_kwargs=True)
     trainer.train()
     trainer.evaluate()
     *epochs, evaluated = (sorted(tuple(np.trim_zeros(row)) for row in batch) for batch in batches)

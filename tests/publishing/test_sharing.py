@@ -210,6 +210,7 @@ def test_a_folders_own_code_is_uploaded_whichever_release_saved_it(toy_model, tm
 def test_a_hub_model_is_fine_tuned_and_pushed(checkpoint, corpus, bare_python, hub, tmp_path, kind, method):
     hub.repositories["them/base"] = {path.name: path.read_bytes() for path in checkpoint(kind).iterdir()}
     settings = {"init_from": "them/base", "preset": None, "method": method, "beam": 1, "hub_model_id": "me/tuned"}
+    settings["learning_rate"] = 1e-5  # A shaken model loops, and only our own search then tries again.
     succeed([*BPEATT, *train_arguments(corpus, tmp_path / "out", **settings), "--push-to-hub"], env=hub.env)
     card = ModelCard(hub.repositories["me/tuned"]["README.md"].decode())
     assert (card.data.base_model, card.data.license) == ("them/base", "cc-by-4.0")

@@ -187,3 +187,10 @@ def test_a_signal_to_a_comparison_saves_its_jobs_and_starts_no_more(corpus, tmp_
     assert "Traceback" not in message
     assert sorted(tmp_path.glob("runs/bpe/*")) == started
     assert any(max(steps_with(run, "budget.json")) > step for run, step in zip(started, before, strict=True))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems cannot fork safely")
+def test_a_script_without_a_main_guard_can_have_workers_as_on_a_gpu(corpus, tmp_path):
+    arguments = f"{str(corpus)!r}, 'de', 'en', 'out', **{TOY | {'dataloader_num_workers': 1}}"
+    script = write_lines(tmp_path / "script.py", ["import hf_bpeatt", f"print(hf_bpeatt.train({arguments})['steps'])"])
+    assert succeed([sys.executable, script], cwd=tmp_path).split() == ["6"]
