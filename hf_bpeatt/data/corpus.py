@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow.compute
-from datasets import Dataset, DatasetDict, concatenate_datasets
+from datasets import Dataset, DatasetDict, concatenate_datasets, load_from_disk
 
 from .archives import unpack
 from .cache import PAIRS, WEIGHT, cache_folder, file_digest
@@ -24,6 +24,7 @@ type Data = str | Path | Dataset | Mapping[str, Dataset] | None
 Files = Sequence[str | Path]
 
 _MOST_WEIGHT = 100
+_OF_A_SAVED_DATASET = ("state.json", "dataset_info.json")
 
 
 def load_corpus(
@@ -143,6 +144,8 @@ def _find(data: Data, reading: Reading) -> dict[str, Split]:
         return find_splits(unpack(path, cache_folder() / file_digest([path])), reading)
     if path.is_file():
         return {TRAIN: Split.of_files([path], reading)}
+    if (path / "dataset_dict.json").is_file() or all((path / name).is_file() for name in _OF_A_SAVED_DATASET):
+        return _find(load_from_disk(str(path)), reading)
     if path.is_dir():
         if any(path.glob("train.tags.*")):
             return iwslt_splits(path, reading)

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from ..files import check_size, read_lines, read_text
 from ..languages import closest
-from .headers import HEADER_WITHIN, missing_language, named_layout, names_a_side
+from .directions import in_direction
+from .headers import HEADER_WITHIN, Layout, missing_language, named_layout, names_a_side
 from .lines import Pair, Reading, suffix
 from .markup import XML_LANGUAGE, Element, stream
 from .tables import TABLE_SUFFIXES, read_sheets, read_table
@@ -65,14 +66,11 @@ def _terms(tables: list[list[list[str]]], path: Path, languages: Pair) -> Iterat
     readings = Reading(languages), Reading(languages, columns=("term", "translation"))
     named = ((rows, named_layout(rows[:HEADER_WITHIN], reading)) for reading in readings for rows in tables)
     rows, layout = next(((rows, layout) for rows, layout in named if layout), ([], None))
-    skipped, _, source, target = layout or (0, 2, 0, 1)
     if layout is None:
-        rows = max(tables, key=lambda rows: sum(len(row) > 1 for row in rows))
+        rows, layout = max(tables, key=lambda rows: sum(len(row) > 1 for row in rows)), Layout(0, 2, 0, 1)
         if len(first := next(filter(any, rows), [])) > 1 and all(map(names_a_side, first[:2])):
             raise missing_language(f"{path}, header", first, readings[0], "rename the columns")
-    for row in rows[skipped:]:
-        cells = dict(enumerate(row))
-        yield cells.get(source, ""), cells.get(target or 0, "")
+    return in_direction(map(layout.read, rows[layout.skipped :]), languages, path)
 
 
 def _read_tbx(path: Path, languages: Pair) -> Iterator[Pair]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from ..languages import distance, language_of
 from ..progress import log
@@ -13,6 +13,7 @@ from .lines import Pair, Reading
 HEADER_WITHIN = 10  # rows, which leaves room for a title
 _ROLES = ({"source", "src"}, {"target", "tgt", "trg"})
 _FILLERS = {"text", "texts", "sentence", "sentences", "segment", "translation", "original", "term", *set.union(*_ROLES)}
+_TAGS = {"lang", "language", "locale", "lng"}
 _PAIR_IN_NAME = re.compile(r"(?<![a-z])([a-z]{2})-([a-z]{2})(?![a-z])")
 _SCORE = re.compile(r"[0-9]+\.[0-9]+")
 _ADVICE = "name the two with --columns SOURCE TARGET, by header or by number"
@@ -23,6 +24,12 @@ class Layout(NamedTuple):
     width: int
     source: int
     target: int | None  # None in a test set without references.
+    tags: tuple[int, ...] = ()  # The columns that give each row's two languages.
+
+    def read(self, row: Sequence[str]) -> list[str]:
+        """The two sides, then any tags. A cell that the row lacks is empty."""
+        columns = self.source, self.target, *self.tags
+        return [row[column] if column is not None and column < len(row) else "" for column in columns]
 
 
 def names_pair(path: Path, languages: Sequence[str]) -> bool:
@@ -46,13 +53,20 @@ def find_columns(header: Sequence[str], reading: Reading) -> tuple[int, int | No
     return _best_pair(*sides) or _role_columns(names) or (_lone(sides[0]) if reading.may_lack_targets else None)
 
 
-def _role_columns(names: Sequence[str]) -> tuple[int, int] | None:
+def tag_columns(header: Sequence[str], columns: tuple[int, int | None], reading: Reading) -> tuple[int, ...]:
+    """Such as `source_lang` and `target_lang`. They count only where the sides are known by their roles."""
+    names = [name.strip().lower() for name in header]
+    is_by_role = not reading.columns and _role_columns(names) == columns
+    return (is_by_role and _role_columns(names, of_tags=True)) or ()
+
+
+def _role_columns(names: Sequence[str], of_tags: bool = False) -> tuple[int, int] | None:
     def match(name: str, role: set[str]) -> tuple[str, int] | None:
         words = re.findall(r"[^\W_]+", name)
         rest = " ".join(word for word in words if word not in _FILLERS)
-        return (
-            (rest, len(words)) if role & set(words) and not any(map(language_of, [rest])) and " " not in rest else None
-        )
+        if not role & set(words) or of_tags != bool(_TAGS & set(words)):
+            return None
+        return ("", len(words)) if of_tags else None if language_of(rest) or " " in rest else (rest, len(words))
 
     return _best_pair(*([match(name, role) for name in names] for role in _ROLES))
 
@@ -106,12 +120,15 @@ def named_layout(head: Sequence[Sequence[str]], reading: Reading) -> Layout | No
         if same > 2 or _SCORE.fullmatch(row[0]):
             return None  # These are the language tags that every row of a mined corpus has.
         skipped, cells = number + 1, [below[column] for column in columns if column is not None and column < len(below)]
-        if len(cells) == 2 and (find_columns(below, reading) or all(map(names_a_side, cells))):
+        (source, target), tags = columns, tag_columns(row, columns, reading)
+        if len(cells) == 2 and ((order := find_columns(cells, reading)) or all(map(names_a_side, cells))):
             skipped += 1
-            is_by_role = _role_columns([name.lower() for name in row]) == columns and not reading.columns
-            if is_by_role and (columns := find_columns(below, reading)) is None:
-                return None
-        return Layout(skipped, max(place for place, name in enumerate(row, 1) if name.strip()), *columns)
+            if _role_columns([name.lower() for name in row]) == columns and not reading.columns:
+                if order not in ((0, 1), (1, 0)):
+                    return None
+                if order == (1, 0):
+                    source, target = cast(int, target), source
+        return Layout(skipped, max(place for place, name in enumerate(row, 1) if name.strip()), source, target, tags)
     return None
 
 

@@ -92,6 +92,11 @@ def dataset_splits(loaded: Mapping[str, datasets.Dataset], reading: Reading, ori
     """Splits of any other name than the usual ones for training and validation are test sets."""
     splits: dict[str, Split] = {}
     for name, dataset in loaded.items():
+        if not isinstance(dataset, datasets.Dataset):
+            raise ValueError(
+                f"the data must be a path or a Dataset, not {type(dataset).__name__}; "
+                "see Dataset.from_pandas, from_dict and from_generator"
+            )
         role = split_of(name.lower())
         key = name if role in (None, TEST) or role in splits else role
         splits[key] = Split.of_dataset(

@@ -12,7 +12,8 @@ import pyarrow.parquet
 from ..files import read_lines, read_text
 from .archives import LARGEST_SHEET, check_expansion
 from .delimited import TRIPLE_BAR, cells_of, read_rows
-from .headers import HEADER_WITHIN, Layout, find_columns, missing_language, named_layout, unnamed_layout
+from .directions import in_direction
+from .headers import HEADER_WITHIN, Layout, find_columns, missing_language, named_layout, tag_columns, unnamed_layout
 from .lines import Pair, Reading, suffix
 from .memories import read_po, read_tmx, read_xliff
 
@@ -36,6 +37,10 @@ def read_table(path: Path, reading: Reading) -> Iterator[Pair]:
 
 def read_records(records: Iterable[object], reading: Reading, origin: object) -> Iterator[Pair]:
     """Pairs from flat records, or from records that nest them under `translation`."""
+    return in_direction(_values(records, reading, origin), reading.languages, origin)
+
+
+def _values(records: Iterable[object], reading: Reading, origin: object) -> Iterator[list[str]]:
     keys: list[str] = []
     for number, record in enumerate(records, start=1):
         if isinstance(record, Mapping):
@@ -49,11 +54,11 @@ def read_records(records: Iterable[object], reading: Reading, origin: object) ->
             names = list(record)
             if (columns := find_columns(names, reading)) is None:
                 raise missing_language(f"{origin}, record {number}", names, reading)
-            keys = [names[column] for column in columns if column is not None]
-        source, target, *_ = [*(record[key] for key in keys), None]
-        if isinstance(source, list | dict) or isinstance(target, list | dict):
+            keys = [names[column] for column in (*columns, *tag_columns(names, columns, reading)) if column is not None]
+        values = [record[key] for key in keys]
+        if any(isinstance(value, list | dict) for value in values):
             raise ValueError(f"{origin}, record {number}: each side must be one string, not a list or an object")
-        yield as_text(source), as_text(target)
+        yield [*map(as_text, values), *[""] * (len(values) == 1)]
 
 
 def as_text(value: object) -> str:
@@ -88,12 +93,13 @@ def _read_delimited(path: Path, reading: Reading) -> Iterator[Pair]:
         layout = unnamed_layout(tables[delimiter], path, reading, needs_header=is_csv and not has_bars)
     cells = len(tables[delimiter][layout.skipped - 1]) if layout.skipped else layout.width
     remedy = f"put quotes around text that holds {delimiter!r}" if is_csv else f"{delimiter!r} must only part columns"
-    return _pairs(read_rows(path, reading.encoding, delimiter), layout, cells, path, remedy)
+    rows = _cells(read_rows(path, reading.encoding, delimiter), layout, cells, path, remedy)
+    return in_direction(rows, reading.languages, path)
 
 
-def _pairs(
+def _cells(
     rows: Iterable[tuple[int, Sequence[str]]], layout: Layout, cells: int, path: Path, remedy: str
-) -> Iterator[Pair]:
+) -> Iterator[list[str]]:
     for number, row in rows:
         if number <= layout.skipped or not "".join(row).strip():
             continue
@@ -101,7 +107,7 @@ def _pairs(
         has_extra = (len(row) > cells and layout.width > 2) or "".join(row[layout.width :]).strip()
         if len(row) <= max(layout.source, layout.target or 0) or has_extra:
             raise ValueError(f"{path}, line {number}: {len(row)} columns instead of {layout.width}; {remedy}")
-        yield row[layout.source], "" if layout.target is None else row[layout.target]
+        yield layout.read(row)
 
 
 def read_sheets(path: Path) -> Iterator[list[list[str]]]:
@@ -112,7 +118,7 @@ def read_sheets(path: Path) -> Iterator[list[list[str]]]:
     try:
         book = python_calamine.load_workbook(path)
         for name in book.sheet_names:
-            if rows := book.get_sheet_by_name(name).to_python(skip_empty_area=False):
+            if rows := book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False):
                 yield [list(map(as_text, row)) for row in rows]
     except python_calamine.CalamineError as error:
         raise ValueError(f"{path} is not a readable spreadsheet: {error}") from None
@@ -127,7 +133,8 @@ def _read_spreadsheet(path: Path, reading: Reading) -> Iterator[Pair]:
         layouts = [(rows, unnamed_layout(rows[:HEADER_WITHIN], path, reading, needs_header=False))]
     for rows, layout in layouts:
         # A sheet's cells cannot shift, so a note in a column of its own does no harm.
-        yield from _pairs(enumerate(rows, start=1), layout._replace(width=len(rows[0])), len(rows[0]), path, "")
+        cells = _cells(enumerate(rows, start=1), layout._replace(width=len(rows[0])), len(rows[0]), path, "")
+        yield from in_direction(cells, reading.languages, path)
 
 
 def _read_json(path: Path, reading: Reading) -> Iterator[Pair]:

@@ -2,11 +2,15 @@
 
 import gzip
 import zipfile
+from functools import partial
 
 import openpyxl
+import pandas
 import pytest
+from datasets import Dataset, DatasetDict
 
 from hf_bpeatt import load_corpus
+from hf_bpeatt.data.glossaries import read_glossary
 
 PAIRS = [("Die große Katze", "The big cat"), ("A < B", "A & B")]
 FILES = {
@@ -48,6 +52,33 @@ def test_a_file_for_other_languages_says_so(tmp_path, name):
     (tmp_path / name).write_text(FILES[name], "utf-8")
     with pytest.raises(ValueError, match=r"is for|has no unit with both"):
         pairs_in(tmp_path / name, "ja", "en")
+
+
+@pytest.mark.parametrize(
+    "header", ["source,target,source_lang,target_lang", "src_text,tgt_text,src_language,tgt_language"]
+)
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx", "a.jsonl"])
+def test_rows_that_name_their_languages_are_turned_or_left_out(tmp_path, header, name):
+    rows = [(*PAIRS[0], "de", "en"), (*PAIRS[1][::-1], "English", "de-DE"), ("Non", "No", "fr", "en")]
+    table, path = pandas.DataFrame(rows, columns=header.split(",")), tmp_path / name
+    writers = {
+        ".csv": table.to_csv,
+        ".xlsx": table.to_excel,
+        ".jsonl": partial(table.to_json, orient="records", lines=True),
+    }
+    writers[path.suffix](path, index=False)
+    assert pairs_in(path) == read_glossary(path, ("de", "en")) == PAIRS
+    with pytest.raises(ValueError, match="is for de to en, not ja to en"):
+        pairs_in(path, "ja", "en")
+
+
+def test_a_saved_dataset_is_read_and_a_data_frame_is_refused(tmp_path):
+    table = pandas.DataFrame(PAIRS, columns=["de", "en"])
+    for name, data in {"one": Dataset.from_pandas(table), "all": DatasetDict(train=Dataset.from_pandas(table))}.items():
+        data.save_to_disk(str(tmp_path / name))
+        assert pairs_in(tmp_path / name) == PAIRS
+    with pytest.raises(ValueError, match=r"not DataFrame; see Dataset\.from_pandas"):
+        pairs_in(table)
 
 
 def test_every_sheet_that_names_the_sides_is_read(tmp_path):
