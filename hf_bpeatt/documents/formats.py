@@ -34,7 +34,7 @@ _UNSUPPORTED = (
 def format_of(path: str | Path | None, named: str | None, column: str | None) -> str:
     """The format that the user named, or else the one that the file's ending means."""
     ending = suffix(Path(path or "none"))
-    found = named or next((name for name, (_, *endings) in _FORMATS.items() if ending in endings), TEXT)
+    found = named or _meant_by(ending)
     if found not in FORMATS or (not named and ending in _UNSUPPORTED):
         raise ValueError(f"cannot translate {named or ending} files; --format takes {', '.join(FORMATS)}")
     is_table = found != TEXT and _FORMATS[found][0] == "tables"
@@ -43,6 +43,16 @@ def format_of(path: str | Path | None, named: str | None, column: str | None) ->
     if column is not None and not is_table:
         raise ValueError("--column is for a table; name its kind with --format csv, tsv, xlsx or jsonl")
     return found
+
+
+def refuse_conversion(name: str, output: str | Path | None) -> None:
+    ending = suffix(Path(output or "none"))
+    if name != TEXT and (_meant_by(ending) not in (name, TEXT) or ending in set(_UNSUPPORTED) - {".xml", ".json"}):
+        raise ValueError(f"a document keeps its format, so {output} would hold {name}; end it in {_FORMATS[name][1]}")
+
+
+def _meant_by(ending: str) -> str:
+    return next((name for name, (_, *endings) in _FORMATS.items() if ending in endings), TEXT)
 
 
 def translate_document(name: str, job: "Job") -> bytes:

@@ -2,6 +2,7 @@
 
 import html
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from html.parser import HTMLParser
@@ -18,6 +19,28 @@ _INLINE = re.compile(
 )
 _VOID = re.compile("area|base|br|col|embed|hr|img|input|link|meta|source|track|wbr")
 _NOT_PROSE = re.compile("script|style|pre|code|kbd|samp|var|tt|textarea|svg|math")
+_CELL_ENDS = "td th tr tbody thead tfoot"
+_BLOCKS = (
+    "address article aside blockquote dd details dialog div dl dt fieldset figcaption figure footer form h1 h2 h3 h4 "
+    "h5 h6 header hgroup hr li main menu nav ol p pre search section table ul"
+)
+# The elements whose end tag may be left out, each with the start tags that then end it.
+_ENDED_BY = {
+    name: set(ends.split())
+    for names, ends in {
+        "p": f"{_BLOCKS} {_CELL_ENDS}",
+        "li": "li",
+        "dt dd": "dt dd",
+        "rt rp": "rt rp",
+        "option": "option optgroup",
+        "optgroup": "optgroup",
+        "td th caption colgroup": _CELL_ENDS,
+        "tr": "tr tbody thead tfoot",
+        "thead tbody": "tbody tfoot",
+        "head": "body",
+    }.items()
+    for name in names.split()
+}
 _CHARSET = re.compile(rb"""<meta[^>]*charset\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
 
 
@@ -52,7 +75,8 @@ class _Page(HTMLParser):
         super().__init__()
         self.text, self.line_starts = text, [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
         self.events: list[tuple[int, str]] = []  # Where each part begins, and its role: a mark's, "text" or "block".
-        self.skipped, self.depth = "", 0  # The element whose content is being passed over.
+        self.open: list[tuple[str, bool]] = []  # The elements around this place, and whether each is passed over.
+        self.open_names = Counter[str]()
         self.feed(text)
         self.close()
 
@@ -70,24 +94,36 @@ class _Page(HTMLParser):
                 segment.append(html.unescape(raw) if role == "text" else Mark(role, raw))  # type: ignore[arg-type]
         yield self.text[start:], segment
 
+    @property
+    def _is_skipping(self) -> bool:
+        return bool(self.open) and self.open[-1][1]
+
+    def _close_innermost(self) -> None:
+        self.open_names[self.open.pop()[0]] -= 1
+
     def _note(self, role: str) -> None:
-        if not self.depth:
+        if not self._is_skipping:
             line, column = self.getpos()
             self.events.append((self.line_starts[line - 1] + column, role))
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        is_void = _VOID.fullmatch(tag)
-        skips = not is_void and not self.depth and is_not_prose(tag, dict(attrs))
+        while self.open and tag in _ENDED_BY.get(self.open[-1][0], ()):
+            self._close_innermost()
+        is_void, skips = _VOID.fullmatch(tag), self._is_skipping or is_not_prose(tag, dict(attrs))
         self._note("block" if not _INLINE.fullmatch(tag) else "alone" if is_void or skips else "opening")
-        if skips or (self.depth and tag == self.skipped):
-            self.skipped, self.depth = tag, self.depth + 1
+        if not is_void:
+            self.open.append((tag, skips))
+            self.open_names[tag] += 1
 
     def handle_startendtag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         self._note("alone" if _INLINE.fullmatch(tag) else "block")
 
     def handle_endtag(self, tag: str) -> None:
+        while self.open_names[tag] and self.open[-1][0] != tag:
+            self._close_innermost()
         self._note("closing" if _INLINE.fullmatch(tag) else "block")
-        self.depth -= self.depth > 0 and tag == self.skipped
+        if self.open_names[tag]:
+            self._close_innermost()
 
     def handle_data(self, data: str) -> None:
         self._note("text")

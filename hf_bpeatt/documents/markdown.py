@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, takewhile
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock
 from markdown_it.token import Token
 
 from ..files import read_text
@@ -17,11 +18,40 @@ _FRONT_MATTER = re.compile(r"(---|\+\+\+)[ \t]*\n.*?\n\1[ \t]*(?:\n|$)", re.DOTA
 _EXTENSIONS = re.compile(
     r"\[\^[^\]\s]+\]:?|^\[(?:[ xX]|![A-Z]+)\]|\{%.*?%\}|\{\{.*?\}\}|\{#[\w-]+\}|\$\$?(?=\S)[^$]+(?<=\S)\$\$?(?![0-9])"
 )
-_SPECIAL = re.compile(r"[\\`*_\[\]<&|~]|^[#>+=-]|(?<=^[0-9])[.)]|(?<=^[0-9]{2})[.)]")
+# Lines that are markup alone: an alert's or a container's marker, or that of an admonition, whose text is indented.
+_MARKER_LINE = re.compile(r"\[!\w+\][+-]?|:::.*|(?P<admonition>(?:!!!|\?\?\?\+?) +[\w -]+(?:\".*\")?)")
+_MOST_LINES_OF_MATHEMATICS = 100
+_SPECIAL = re.compile(r"[\\`*_\[\]<&|~]|^[#>+=:!?$-]|(?<=^[0-9])[.)]|(?<=^[0-9]{2})[.)]")
 _TAG = re.compile(r"<(/?)(\w+)")
 
 
+def _pass_over_extension(state: StateBlock, start: int, end: int, only_looking: bool) -> bool:
+    """A rule for the parser, which would join a marker's line or a `$$` block to a paragraph."""
+
+    def line(number: int) -> str:
+        return state.src[state.bMarks[number] : state.eMarks[number]].strip()
+
+    marker, last = _MARKER_LINE.fullmatch(line(start)), None
+    if line(start).startswith("$$") and line(start).count("$$") == 1:
+        later = takewhile(line, range(start + 1, min(end, start + _MOST_LINES_OF_MATHEMATICS)))
+        last = next((number for number in later if "$$" in line(number)), None)
+    if state.is_code_block(start) or not (marker or last):
+        return False
+    if not only_looking:
+        state.line = (last or start) + 1
+        if marker and marker["admonition"]:
+            state.blkIndent, state.level = state.blkIndent + 4, state.level + 1
+            state.md.block.tokenize(state, state.line, end)
+            state.blkIndent, state.level = state.blkIndent - 4, state.level - 1
+    return True
+
+
 class _Parser(MarkdownIt):
+    def __init__(self) -> None:
+        super().__init__("commonmark", {"store_labels": True})
+        self.enable(["table", "strikethrough"])
+        self.block.ruler.before("table", "extension", _pass_over_extension, {"alt": ["paragraph", "blockquote"]})
+
     def normalizeLink(self, url: str) -> str:
         return url  # As it is written.
 
@@ -31,10 +61,7 @@ class _Parser(MarkdownIt):
 
 def translate_markdown(job: Job) -> bytes:
     original = read_text(job.path, job.encoding, LARGEST_DOCUMENT)
-    text, parser = (
-        re.sub(r"\r\n?", "\n", original),
-        _Parser("commonmark", {"store_labels": True}).enable(["table", "strikethrough"]),
-    )
+    text, parser = re.sub(r"\r\n?", "\n", original), _Parser()
     front = match[0] if (match := _FRONT_MATTER.match(text)) else ""
     body, references = text[len(front) :], {}  # type: ignore[var-annotated]
     tokens = parser.parse(body, references)

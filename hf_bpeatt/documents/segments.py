@@ -72,10 +72,25 @@ class _Line:
 
     def take(self, output: str) -> None:
         parts = self._tag.split(output.strip())
-        if sorted(parts[1::2]) == sorted(self.marks) and _nests(parts[1::2]):
+        is_whole = sorted(parts[1::2]) == sorted(self.marks) and _nests(parts[1::2])
+        if is_whole and self._around_words(output) >= self._around_words(self.text):
             self._finish(
                 [self.marks[part] if number % 2 else part for number, part in enumerate(parts)], output == self.text
             )
+
+    def _around_words(self, text: str) -> set[str]:
+        """The opening tags that hold any. A link that has lost its words cannot be clicked."""
+        holding, waiting = set[str](), set[str]()
+        for part in self._tag.split(text):
+            if part not in self.marks:
+                if any(map(str.isalnum, part)):
+                    holding |= waiting
+                    waiting.clear()
+            elif part.startswith("</"):
+                waiting.discard(part.replace("/", ""))
+            elif not part.endswith("/>"):
+                waiting.add(part)
+        return holding
 
     def stretches(self) -> list[str]:
         return [part.strip() for part in self.tidy if isinstance(part, str) and has_words(part)]

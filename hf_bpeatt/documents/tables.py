@@ -3,16 +3,20 @@
 import csv
 import io
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import Any, cast
 
 from ..data.archives import LARGEST_SHEET, check_expansion
 from ..data.delimited import cells_of, read_rows, uses_quoting
 from ..data.headers import HEADER_WITHIN
 from ..files import read_lines, read_text
+from ..text.literals import replaced
 from .segments import LARGEST_DOCUMENT, Job, written
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_BETWEEN_JSON_VALUES = re.compile(r"\s*[{:,]\s*")
 
 
 def translate_csv(job: Job) -> bytes:
@@ -28,8 +32,15 @@ def _translate_delimited(job: Job, delimiters: str) -> bytes:
     head = list(islice(read_lines(job.path, job.encoding), HEADER_WITHIN))
     tables = {delimiter: [cells_of(line, delimiter) for line in head] for delimiter in delimiters}
     delimiter = max(tables, key=lambda each: (_place(tables[each], job) is not None, sum(map(len, tables[each]))))
-    rows = [row for _, row in read_rows(job.path, job.encoding, delimiter)]
+    numbered = list(read_rows(job.path, job.encoding, delimiter))
+    rows = [row for _, row in numbered]
     first, column = _found(_place(rows, job), rows, job)
+    for number, row in numbered[first:] if first else ():
+        if "".join(row[(width := len(rows[first - 1])) :]).strip():
+            raise ValueError(
+                f"{job.path}, line {number}: {len(row)} columns instead of {width}; "
+                f"put quotes around text that holds {delimiter!r}"
+            )
     filled = [row for row in rows[first:] if column < len(row)]
     for row, text in zip(filled, _translated([row[column] for row in filled], job), strict=True):
         # A spreadsheet would run such a cell as a formula.
@@ -67,18 +78,30 @@ def translate_xlsx(job: Job) -> bytes:
 
 
 def translate_jsonl(job: Job) -> bytes:
-    records = []
-    for number, line in enumerate(read_text(job.path, job.encoding, LARGEST_DOCUMENT).split("\n"), start=1):
+    """Only the strings are replaced, since parsing and writing a record would round its numbers."""
+    text, offset, found, first_keys = read_text(job.path, job.encoding, LARGEST_DOCUMENT), 0, [], None
+    for number, line in enumerate(text.split("\n"), start=1):
         try:
-            records += [dict(json.loads(line).items())] if line.strip() else []
+            members = list(_members(line)) if line.strip() and json.loads(line).keys() else []
         except (ValueError, AttributeError):
             raise ValueError(f"{job.path}, line {number}: expected one JSON object on each line") from None
-    key, having = job.column or "", [record for record in records if job.column in record]
-    _found((0, 0) if having else None, [list(record) for record in records[:1]], job)
-    having = [record for record in having if isinstance(record[key], str)]
-    for record, text in zip(having, _translated([record[key] for record in having], job), strict=True):
-        record[key] = text
-    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records).encode()
+        found += [(value, offset + start, offset + end) for key, value, start, end in members if key == job.column]
+        first_keys, offset = first_keys or [key for key, *_ in members], offset + len(line) + 1
+    _found((0, 0) if found else None, [first_keys or []], job)
+    cells = [cell for cell in found if isinstance(cell[0], str)]
+    outputs = zip(cells, _translated([value for value, *_ in cells], job), strict=True)
+    edits = [(start, end, json.dumps(new, ensure_ascii=False)) for (old, start, end), new in outputs if new != old]
+    return replaced(text, edits).encode()
+
+
+def _members(record: str) -> Iterator[tuple[str, Any, int, int]]:
+    """Each key of a valid JSON object, with its value and where that is written."""
+    decode, end = json.JSONDecoder().raw_decode, 0
+    while before_key := _BETWEEN_JSON_VALUES.match(record, end):
+        key, end = decode(record, before_key.end())
+        start = cast(re.Match, _BETWEEN_JSON_VALUES.match(record, end)).end()
+        value, end = decode(record, start)
+        yield key, value, start, end
 
 
 def _place(rows: Sequence[Sequence[str]], job: Job) -> tuple[int, int] | None:

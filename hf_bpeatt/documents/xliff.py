@@ -52,9 +52,14 @@ def translate_xliff(job: Job) -> bytes:
 
 
 def _needs_translation(unit: Element) -> bool:
-    target = unit.find("{*}target")
-    is_empty = target is None or not (len(target) or (target.text or "").strip())
-    return is_empty and unit.find("{*}source") is not None and inherited(unit, "translate") != "no"
+    source, target = unit.find("{*}source"), unit.find("{*}target")
+    if source is None or inherited(unit, "translate") == "no":
+        return False
+    if target is None or not (len(target) or (target.text or "").strip()):
+        return True
+    # Many tools fill a new target with the source.
+    is_new = target.get("state", unit.get("state")) in ("new", "needs-translation", "initial")
+    return is_new and "".join(target.itertext()) == "".join(source.itertext())
 
 
 def _parts(element: Element) -> Iterator[str | Mark]:
@@ -68,7 +73,7 @@ def _parts(element: Element) -> Iterator[str | Mark]:
 
 
 def _write(segment: Segment, target: Element) -> None:
-    stack, target.text = [target], None
+    stack, target.text, target[:] = [target], None, []
     for part in segment:
         parent = stack[-1]
         if isinstance(part, str):

@@ -28,9 +28,15 @@ SAMPLES = {
 «next» ![alt](a.png) <http://b.org> <kbd>ctrl</kbd>[^1]\n\n> 1. «quoted» \\*«star»\\*\n\n- [x] «done»\n
 ```py\ncode = 1\n```\n\n    indented code\n\n| «a» | «b» \\| «c» |\n|---|---|\n| `x` | «cell» |\n
 <div align="center">\n«inside»\n</div>\n\n[r]: http://c.org\n""",  # noqa: W291
+    "b.html": '<ul><li translate="no"><p>no<li>«one»<li translate="no">no</ul>«two»<p class="notranslate">no<p>«three»'
+    '<table><tr translate="no"><td>no<td>no<tr><td>«four» <code>no<td translate="no">no</table>«five»'
+    '<div translate="no">no</p>no</div>«six»',
+    "b.md": "> [!NOTE]\n> «alert»\n\n::: warning\n«inside»\n:::\n«after»\n$$\nx = a + b\n$$\n«sum»\n\n"
+    '!!! note "stays"\n    «one»\n\n    «two»\n\n        code\n\n«end»\n\n!!! tip',
     "a.csv": 'id;text;note\r\n1;"«one»; «two»";stays\r\n2;"«a»\n«b»";\r\n',
     "a.tsv": 'text\tnote\n"«one»" «two»\tstays "so\n',
-    "a.jsonl": '{"text": "«one»", "note": "stays"}\n{"text": null}\n',
+    "a.jsonl": '{"text": "«one»", "note": "stays"}\n{"text": null}\n\n'
+    '{"price":19.90,"big":1e400,"inner":{"text":"stays"} , "text" :"«two»"}\r\n{}',
 }
 
 
@@ -66,11 +72,16 @@ def test_markup_moves_with_its_words_and_survives_a_model_that_loses_it(tmp_path
     def lose_tags(lines):
         return [re.sub("<.*?>", "", line).upper() for line in lines]
 
+    def empty_tags(lines):
+        return in_capitals([line.replace("<m0>big", "big <m0>") for line in lines])
+
     assert translated(path, reverse) == b"<p>dog <b>big</b> the</p>"
-    assert translated(path, lose_tags) == b"<p>THE <b>BIG</b> DOG</p>"
+    assert translated(path, empty_tags) == translated(path, lose_tags) == b"<p>THE <b>BIG</b> DOG</p>"
 
 
-@pytest.mark.parametrize("output", ["<script>x</script> & *a* [b](c) `d` | e", "# x", "1. x", "=SUM(A1)", "--> x"])
+@pytest.mark.parametrize(
+    "output", ["<script>x</script> & *a* [b](c) `d` | e", "# x", "1. x", "::: x", "=SUM(A1)", "--> x"]
+)
 def test_a_models_output_stays_text(tmp_path, output):
     def say(lines):
         return [output] * len(lines)
@@ -130,6 +141,10 @@ def test_xliff_gets_targets_that_need_review(tmp_path, head, unit, added, change
         after = after.replace(old, new)
     found = translated(saved(tmp_path, "a.xlf", before))
     assert etree.canonicalize(found.decode()) == etree.canonicalize(after)
+    source = re.search("<source>(.*)</source>", unit)[1]
+    copied = before.replace("</source>", f'</source><target state="new">{source}</target>', 1)
+    if head.startswith("1.2"):
+        assert translated(saved(tmp_path, "b.xlf", copied)) == found
     with pytest.raises(ValueError, match="is for en, but the model translates de to pl"):
         translated(tmp_path / "a.xlf", languages=("de", "pl"))
 
@@ -203,4 +218,7 @@ def test_the_command_translates_a_document_with_any_model(bpeatt, refusal, reque
     )
     assert "--column" in refusal("translate", folder, "-i", write_lines(tmp_path / "a.csv", ["a,b"]))
     assert "no column 'c'" in refusal("translate", folder, "-i", tmp_path / "a.csv", "--column", "c")
+    table = ["translate", folder, "-i", write_lines(tmp_path / "b.csv", ["a", "Eins, zwei"]), "--column", "a"]
+    assert "line 2: 2 columns instead of 1" in refusal(*table)
+    assert "would hold csv" in refusal(*table, "-o", tmp_path / "b.xlsx")
     assert "cannot translate .docx" in refusal("translate", folder, "-i", tmp_path / "a.docx")
