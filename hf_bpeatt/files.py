@@ -142,7 +142,7 @@ def check_line_lengths(lines: Sequence[str], first_number: int = 1, origin: str 
 
 def refuse_same_file(source: str | Path | None, target: str | Path | None) -> None:
     if source and target and os.path.isfile(target) and os.path.samefile(source, target):
-        raise ValueError(f"{target} is the input too, and would be lost; choose another output file")
+        raise ValueError(f"{target} is an input too, and would be lost; choose another output file")
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Callable, Iterable
 from functools import partial
+from pathlib import Path
 from typing import Any, NoReturn
 
 from ..files import check_line_lengths, open_output, read_line_blocks, refuse_same_file
@@ -37,6 +38,14 @@ def add_filter_options(parser: Parser) -> None:
 def tokenizer_changes(options: argparse.Namespace) -> dict[str, int]:
     changes = {"num_merges": options.merges, "num_candidates": options.candidates}
     return {name: value for name, value in changes.items() if value is not None}
+
+
+def protect_inputs(options: argparse.Namespace, other: str | None) -> None:
+    """Refuse an output that is a file of the model, or the command's `other` input."""
+    from ..publishing.contents import saved_files
+
+    for path in (other, *saved_files(Path(options.model))):
+        refuse_same_file(path, options.output)
 
 
 def filter_lines(

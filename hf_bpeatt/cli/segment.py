@@ -13,7 +13,7 @@ from ..files import read_lines
 from ..segmentation.joiners import piece_texts, with_joiners
 from ..segmentation.mgs import split_group
 from ..segmentation.seeds import mix
-from .options import Parser, add_filter_options, filter_lines, tokenizer_changes
+from .options import Parser, add_filter_options, filter_lines, protect_inputs, tokenizer_changes
 
 if TYPE_CHECKING:
     from ..segmentation.tokenization_bpeatt import BpeattTokenizer
@@ -32,6 +32,7 @@ def main(parser: Parser, arguments: list[str]) -> None:
     parser.add_argument("--dropout", type=float, metavar="P", help="of BPE-dropout (default: the tokenizer's)")
     parser.add_argument("--source", metavar="FILE", help="the source lines, which DPE needs")
     options = parser.parse_args(arguments)
+    protect_inputs(options, options.source)
 
     from ..families.loading import load_tokenizer
 

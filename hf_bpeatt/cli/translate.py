@@ -7,7 +7,7 @@ bpeatt translate google-t5/t5-small --src en --tgt de -i test.en"""
 from collections.abc import Callable, Iterable
 
 from ..documents.formats import FORMATS, TEXT, format_of
-from .options import Parser, add_filter_options, filter_lines, tokenizer_changes
+from .options import Parser, add_filter_options, filter_lines, protect_inputs, tokenizer_changes
 
 
 def main(parser: Parser, arguments: list[str]) -> None:
@@ -30,6 +30,7 @@ def main(parser: Parser, arguments: list[str]) -> None:
     is_document = format_of(options.input, options.format, options.column) != TEXT
     if is_document and (options.nbest or options.input in (None, "-")):
         parser.error("a document needs -i FILE, and takes no --nbest")
+    protect_inputs(options, options.glossary)
 
     from ..translation.translator import Translator
 

@@ -31,7 +31,7 @@ SECTIONS = {
 _STOCK = {"TrainingArguments": "training_args", "Seq2SeqTrainingArguments": "training_args_seq2seq"}
 # A saved segmenter holds the network's own field names.
 _NETWORK_NAMES = {"reads_characters": "mask_characters", "segments_masked": "segment_masked"}
-_ALIASES = {"epochs": "num_train_epochs"}
+_ALIASES = {"epochs": "num_train_epochs", "lr": "learning_rate"}
 
 
 class Entry(NamedTuple):

@@ -37,6 +37,7 @@ def search_with(
     options = {"min_decoding_length": 0, **options}
     if search.is_retry:
         options |= {"min_decoding_length": RETRY_LENGTH + len(prefix), "no_repeat_ngram_size": RETRY_NGRAM}
+        forbidden = [*forbidden, [frame.unknown]]
 
     def submit(rows: np.ndarray) -> list:
         return translator.translate_batch(

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import LogitsProcessor, LogitsProcessorList, PreTrainedModel
+from transformers import LogitsProcessor, LogitsProcessorList, PreTrainedModel, SuppressTokensLogitsProcessor
 
 from ..feeding.tokenizer import Frame
 from ..segmentation.ragged import Ragged
@@ -30,7 +30,7 @@ class Search:
     nbest: int = 1
     with_scores: bool = False
     with_slots: bool = False
-    is_retry: bool = False  # After a loop or an empty answer: repeat no three pieces in a row, and write at least two.
+    is_retry: bool = False  # Write at least two pieces, no three in a row twice, and no <unk>.
 
 
 def length_limits(source_lengths: np.ndarray, length_ratio: float) -> np.ndarray:
@@ -101,15 +101,15 @@ class TorchEngine:
             {"no_repeat_ngram_size": RETRY_NGRAM, "min_new_tokens": RETRY_LENGTH + forced} if search.is_retry else {}
         )
         slots = {"with_slots": True} if search.with_slots else {}
+        rules = [_EndAtLimit(limits.repeat(search.beam), frame.end, input_ids.device)]
+        rules += [SuppressTokensLogitsProcessor([frame.unknown], input_ids.device)] if search.is_retry else []
         output = self.model.generate(
             input_ids=input_ids,
             attention_mask=input_ids != frame.pad,
             decoder_start_token_id=frame.start,
             forced_bos_token_id=frame.before_target[0] if forced else None,
             max_length=int(limits.max()) + 1,
-            logits_processor=LogitsProcessorList(
-                [_EndAtLimit(limits.repeat(search.beam), frame.end, input_ids.device)]
-            ),
+            logits_processor=LogitsProcessorList(rules),
             use_cache=True,
             num_beams=search.beam,
             num_return_sequences=search.nbest,

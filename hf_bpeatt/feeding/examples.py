@@ -75,7 +75,7 @@ class Examples(torch.utils.data.Dataset):
         if TAGGED in self.pairs.column_names:
             is_tagged = np.resize(self.pairs[origins][TAGGED].to_numpy(), len(sources))  # Twins repeat the rows.
             sources = Ragged.side_by_side(
-                [Ragged.from_lengths(np.full(is_tagged.sum(), self.frame.tag), is_tagged), sources]
+                [Ragged.from_lengths(np.full(is_tagged.sum(), self.frame.unknown), is_tagged), sources]
             )
         input_ids = torch.from_numpy(self.frame.sources(sources).padded(self.frame.pad))
         labels = torch.from_numpy(self.frame.labels(targets).padded(IGNORED))

@@ -52,7 +52,7 @@ class Frame(NamedTuple):
     end: int = EOS
     pad: int = PAD
     positions: int = 2**31  # The most ids that the model can read. A longer sentence loses its end.
-    tag: int = UNK  # Begins a back-translated source. Training text has no other use for this id.
+    unknown: int = UNK  # Training text has no use for this id, so it tags a back-translated source.
 
     def sources(self, pieces: Ragged) -> Ragged:
         return self._around(pieces, self.before_source, self.after_source)

@@ -1,6 +1,7 @@
 """`transformers.pipeline("bpeatt-translation", model=...)`"""
 
 import copy
+import os
 from collections.abc import Iterable
 from typing import Any
 
@@ -45,6 +46,11 @@ class BpeattTranslationPipeline(Pipeline):
         # The translator sorts and batches by length itself, so it takes all the texts as one input.
         options = {name: value for name, value in options.items() if name not in ("batch_size", "num_workers")}
         return super().__call__({"texts": [inputs] if isinstance(inputs, str) else list(inputs)}, **options)
+
+    def save_pretrained(self, save_directory: str | os.PathLike, **options: Any) -> None:
+        """Save the model and the tokenizer. The stock method copies this class too, which needs the whole package."""
+        self.model.save_pretrained(save_directory, **options)
+        self.tokenizer.save_pretrained(save_directory, **options)
 
     def _sanitize_parameters(self, **options: Any) -> tuple[dict, dict, dict]:
         if unknown := options.keys() - {"num_beams", "length_penalty", "nbest", "glossary", "src", "tgt"}:

@@ -5,7 +5,7 @@ import math
 import re
 import sys
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -16,13 +16,13 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from transformers import PreTrainedConfig, PreTrainedModel
 
-from ..documents.formats import TEXT, format_of, translate_document
+from ..documents.formats import TEXT, format_of, refuse_conversion, translate_document
 from ..documents.segments import Job
 from ..families.engines import open_engine
 from ..families.loading import load_any_tokenizer, load_model
 from ..families.registry import family_of
 from ..families.search import Engine, Hypothesis, Search, length_limits
-from ..feeding.tokenizer import Tokenizer
+from ..feeding.tokenizer import Tokenizer, frame_of
 from ..files import check_line_lengths, open_output_bytes, read_lines, refuse_same_file
 from ..languages import sentence_separator
 from ..progress import progress_bar
@@ -138,7 +138,7 @@ class Translator:
         searcher = open_engine(model, tokenizer, engine, int8, shortlist, any_device=device is None)
         return cls(model, tokenizer, beam, length_penalty, searcher, glossary)
 
-    def translate(self, lines: Sequence[str], advance: Callable[[int], object] = int) -> list[str]:
+    def translate(self, lines: Iterable[str], advance: Callable[[int], object] = int) -> list[str]:
         """Translate each line.
 
         Args:
@@ -150,7 +150,7 @@ class Translator:
         """
         return [best.text for (best,) in self._search(lines, Search(self.beam, self.length_penalty), advance)]
 
-    def nbest(self, lines: Sequence[str], n: int, advance: Callable[[int], object] = int) -> list[list[Translation]]:
+    def nbest(self, lines: Iterable[str], n: int, advance: Callable[[int], object] = int) -> list[list[Translation]]:
         """Find several translations of each line.
 
         Args:
@@ -189,6 +189,7 @@ class Translator:
         """
         name, languages = format_of(path, format, column), (self.config.source_language, self.config.target_language)
         refuse_same_file(path, output)
+        refuse_conversion(name, output)
         with progress_bar("Translating", unit=" lines") as bar:
             translate = partial(self.translate, advance=bar.update)
             if name == TEXT:
@@ -200,10 +201,14 @@ class Translator:
             file.write(content)
 
     def _search(
-        self, lines: Sequence[str], search: Search, advance: Callable[[int], object]
+        self, lines: Iterable[str], search: Search, advance: Callable[[int], object]
     ) -> list[list[Translation]]:
         if isinstance(lines, str):
             raise ValueError("pass a list of lines, not one string")
+        lines = list(lines)
+        for number, line in enumerate(lines, start=1):
+            if not isinstance(line, str):
+                raise ValueError(f'line {number} is {line!r:.40}, not a string; give "" for a missing one')
         check_line_lengths(lines)
         sentences = [self._sentences_of(line) for line in lines]
         distinct = [sentence for sentence in dict.fromkeys(chain.from_iterable(sentences)) if has_words(sentence)]
@@ -259,14 +264,14 @@ class Translator:
     def _run_model(
         self, parts: list[Masked], search: Search, advance: Callable[[int], object]
     ) -> list[list[Translation]]:
-        """Its answers, with their slots. One that loops or is empty gets a second try."""
+        """Its answers, with their slots. One that loops, is empty or has an <unk> gets a second try."""
         if not parts:
             return []
         sources, uses_stand_ins = [part.numbered() for part in parts], isinstance(self.masker, StandIns)
         if uses_stand_ins:
             sources = [Slotted(with_stand_ins(source.text)) for source in sources]
         limits = length_limits(np.array(self._count_pieces([each.text for each in sources])), self.config.length_ratio)
-        search = replace(search, with_slots=isinstance(self.masker, Masker))
+        search, unknown = replace(search, with_slots=isinstance(self.masker, Masker)), frame_of(self.tokenizer).unknown
 
         def run(rows: list[int], search: Search, advance: Callable[[int], object]) -> list[list[Hypothesis]]:
             return self.engine.search(self._segment([sources[row] for row in rows]), limits[rows], search, advance)
@@ -276,7 +281,7 @@ class Translator:
             text = _LINE_BREAKS.sub(" ", text)
             may_loop = len(set(pairwise(hypothesis.ids))) < len(hypothesis.ids) - 1
             sound = (without_loops(text, source) if may_loop else text) if any(map(str.isalnum, text)) else source
-            return Translation(sound, hypothesis.score or 0.0), sound == text
+            return Translation(sound, hypothesis.score or 0.0), sound == text and unknown not in hypothesis.ids
 
         found = run(list(range(len(parts))), search, advance)
         results = [

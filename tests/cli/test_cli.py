@@ -94,7 +94,9 @@ def test_a_failure_leaves_the_old_output_alone(refusal, good_model, tmp_path):
     (tmp_path / "in").write_bytes(b"Die Frau.\n" * 200_000 + b"\xff\n")
     out = write_lines(tmp_path / "out", ["precious"])
     assert "line 200001: byte 0xFF" in refusal("segment", good_model, "-i", tmp_path / "in", "-o", out)
-    assert "is the input too" in refusal("translate", good_model, "-i", out, "-o", out)
+    for command, option in [("translate", "-i"), ("translate", "--glossary"), ("segment", "--source")]:
+        assert "is an input too" in refusal(command, good_model, option, out, "-o", out)
+    assert "is an input too" in refusal("translate", good_model, "-i", out, "-o", good_model / "config.json")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in", "out"]
     assert read_lines(out) == ["precious"]
 

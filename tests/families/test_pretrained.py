@@ -79,6 +79,14 @@ def test_an_untouched_model_gives_stock_generates_output(checkpoint, demo, kind)
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("engine", ["torch", "ctranslate2"])
+def test_a_letter_that_the_model_lacks_is_not_dropped_from_a_word(real_hub, engine):
+    command = [*BPEATT, "translate", REAL_MODEL, "--src", "en", "--tgt", "de", "--engine", engine, "--device", "cpu"]
+    output = succeed(command, input="Austria is a small country.")
+    assert output.lower() == "österreich ist ein kleines land.\n"  # It has no Ö.
+
+
+@pytest.mark.slow
 def test_t5_small_gives_stock_generates_output(real_hub, real_data, tmp_path):
     sources = write_lines(tmp_path / "in", read_lines(real_data / "multi30k/val.en")[:24])
     succeed(

@@ -140,12 +140,16 @@ def test_scores_are_length_normalised_log_probabilities(good_model, lines, beam,
         assert found[0].score == pytest.approx(-model(**inputs).loss.item() * length / length**0.6, abs=0.01)
 
 
-def test_the_pipeline_is_the_translator(good_model, lines):
+def test_the_pipeline_is_the_translator(good_model, lines, tmp_path):
     translator = Translator.load(good_model, device="cpu")
     translate = pipeline("bpeatt-translation", model=str(good_model), device="cpu")
     assert translate(lines, batch_size=4) == [{"translation_text": text} for text in translator.translate(lines)]
     assert translate(lines[0]) == translate(lines[:1])
     assert [tuple(entry.values()) for entry in translate(lines[0], nbest=2)[0]] == translator.nbest(lines[:1], 2)[0]
+    with pytest.raises(ValueError, match="line 2 is None"):
+        translate([lines[0], None])
+    translate.save_pretrained(tmp_path)
+    assert Translator.load(tmp_path, device="cpu").translate(iter(lines)) == translator.translate(lines)
     with torch.no_grad():
         translate.model.model.encoder.layer_norm.weight.neg_()
     assert translate(lines[0])[0]["translation_text"] != translator.translate(lines[:1])[0]

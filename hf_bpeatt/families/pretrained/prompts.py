@@ -65,7 +65,7 @@ def frame_for(config: PreTrainedConfig, pieces: Pieces) -> Frame:
     end, start = stock.eos_token_id, getattr(config, "decoder_start_token_id", None)
     frame = Frame((), (end,), config.pad_token_id if start is None else start, (), end, config.pad_token_id)
     positions = frame.positions if is_t5(config) else config.max_position_embeddings
-    frame = frame._replace(positions=positions, tag=stock.unk_token_id)
+    frame = frame._replace(positions=positions, unknown=stock.unk_token_id)
     codes = [_known_code(pieces, language) for language in coded_languages(config, pieces, src, tgt)]
     if is_t5(config):
         prompt = stock(codes[0] if codes else instruction(config), add_special_tokens=False)["input_ids"]
