@@ -1,6 +1,7 @@
 """From raw Multi30k to 38 dev BLEU. The peers get as much of `tiny`'s recipe as they have settings for, and our BPE."""
 
 import json
+import sys
 from pathlib import Path
 
 from hf_bpeatt.config.hardware import fast_precision
@@ -11,8 +12,9 @@ from .common import BPEATT, Setup, flags, report, run, shape
 from .training import Job
 
 _GOAL = 38
-# Schedules depend on the budget, so each system has one. A peer that ends below the goal makes the ratio a lower bound.
-_OUR_EPOCHS, _EOLE_STEPS, _JOEYNMT_STEPS = 4, 1300, 1300
+# Schedules depend on the budget, so each system has one: a peer's takes about three times as long as ours.
+# A peer that ends below the goal makes the ratio a lower bound.
+_OUR_EPOCHS, _EOLE_STEPS, _JOEYNMT_STEPS = 3, 2200, 1300
 _PEERS_RATE, _PEERS_DROPOUT, _WARMUP_SHARE = 0.005, 0.05, 0.15
 
 
@@ -23,15 +25,18 @@ def race(setup: Setup) -> None:
     settings |= {"use_cpu": setup.device == "cpu", "output_dir": out}
     ours = run([*BPEATT, "train", "--overwrite", *files, *flags(settings)]).seconds
     scores = {"ours": json.loads((out / "run.json").read_text())["scores"]["validation"]["bleu"]}
+    print(f"ours: {ours:.0f} s, {scores['ours']:.2f} BLEU", file=sys.stderr)
 
     job = Job(setup, "multi30k", ("en", "de"), 29_000, shape(128) | {"decoder_layers": 2})
     for language in job.languages:
-        job.write_pieces(f"dev.{language}", setup.lines(f"multi30k/val.{language}"))
+        job.write_pieces(f"dev.{language}", lines := setup.lines(f"multi30k/val.{language}"))
+        job.write_pieces(f"one.{language}", lines[:1])  # JoeyNMT must validate, which is not to count against it.
     scorer, seconds = Scorer([setup.lines("multi30k/val.de")]), {}
     for name, peer in {"eole": _eole, "JoeyNMT": _joeynmt}.items():
         seconds[name], output = peer(job)
         ids = [[int(piece) for piece in line.split() if piece.isdigit()] for line in read_lines(output)]
         scores[name] = scorer(job.tokenizer.batch_decode(ids))["bleu"]
+        print(f"{name}: {seconds[name]:.0f} s, {scores[name]:.2f} BLEU", file=sys.stderr)
     note = "dev BLEU: " + ", ".join(f"{name} {bleu:.2f}" for name, bleu in scores.items())
     report(f"To {_GOAL} dev BLEU on Multi30k", ours, seconds, "s", note)
 
@@ -67,7 +72,8 @@ def _joeynmt(job: Job) -> tuple[float, Path]:
         "name": "race",
         "model_dir": str(job.folder / "joeynmt"),
         "use_cuda": job.setup.device != "cpu",
-        "data": {"dataset_type": "plain", "train": str(job.folder / "pieces"), "dev": str(job.folder / "dev")}
+        "data": {"dataset_type": "plain"}
+        | {split: str(job.folder / name) for split, name in [("train", "pieces"), ("dev", "one"), ("test", "dev")]}
         | {
             side: {"lang": language, "level": "word", "voc_file": str(pieces)}
             for side, language in zip(("src", "trg"), job.languages, strict=True)
@@ -98,4 +104,4 @@ def _joeynmt(job: Job) -> tuple[float, Path]:
     finished = run(
         [job.setup.joeynmt, "-m", "joeynmt", "train", job.setup.write("job/joeynmt.yaml", [json.dumps(config)])]
     )
-    return finished.seconds, next(job.folder.glob("joeynmt/*.hyps.dev"))
+    return finished.seconds, next(job.folder.glob("joeynmt/*.hyps.test"))
