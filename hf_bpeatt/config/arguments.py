@@ -59,7 +59,6 @@ class BpeattTrainingArguments(Seq2SeqTrainingArguments):
     short_lines: Annotated[float, "the share of pairs from which a word or phrase is cut as a pair of its own"] = 0.0
     dropout_warmup: Annotated[float, "epochs until dropout is at its full rate"] = 0.0
     draw_warmup: Annotated[float, "epochs until every batch has freshly drawn segmentations"] = 0.0
-    cuda_graphs: Annotated[bool, "on one GPU, replay the layers as CUDA graphs, which pads the batches"] = True
 
     adam_beta2: float = 0.98
     label_smoothing_factor: float = 0.1

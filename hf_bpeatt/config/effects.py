@@ -193,7 +193,6 @@ def _machinery_rules(plan: Plan) -> list[Rule]:
         return [name for name in stock if name.startswith(prefixes)]
 
     of_scripts = ["do_train", "do_eval", "do_predict", "restore_callback_states_from_checkpoint", "accelerator_config"]
-    of_gpus = ["dataloader_pin_memory", "torch_empty_cache_steps", "tf32", "cuda_graphs"]
     of_workers = ["dataloader_prefetch_factor", "dataloader_persistent_workers", "dataloader_multiprocessing_context"]
     return [
         Rule(True, [*of_scripts, "fsdp_config"], "it is for your own script with BpeattTrainer"),
@@ -207,7 +206,7 @@ def _machinery_rules(plan: Plan) -> list[Rule]:
             [*starting_with("ddp_"), "local_rank", "log_on_each_node", "log_level_replica"],
             "it needs several processes, from `accelerate launch`",
         ),
-        Rule(get("use_cpu"), of_gpus, "it needs a GPU"),
+        Rule(get("use_cpu"), ["dataloader_pin_memory", "torch_empty_cache_steps", "tf32"], "it needs a GPU"),
         Rule(not get("dataloader_num_workers"), of_workers, "dataloader_num_workers is 0"),
         Rule(
             not (get("gradient_checkpointing") or get("activation_checkpointing")),

@@ -10,10 +10,8 @@ from .configuration_bpeatt import BpeattConfig
 from .packing import Packing
 
 
-def dropout(rows: Tensor, rate: float | Tensor, training: bool) -> Tensor:
+def dropout(rows: Tensor, rate: float, training: bool) -> Tensor:
     """Dropout. A CPU draws one random byte for each element, so there `rate` is rounded to 1/256."""
-    if isinstance(rate, Tensor):  # In a CUDA graph, where a plain number could never change.
-        return rows * torch.rand(rows.shape, device=rows.device).ge_(rate).div_(1 - rate)
     if not training or rate == 0:
         return rows
     if rows.device.type != "cpu":
@@ -23,12 +21,6 @@ def dropout(rows: Tensor, rate: float | Tensor, training: bool) -> Tensor:
     noise = torch.empty((rows.numel() + 7) // 8, dtype=torch.int64).random_(-(2**63), None).view(torch.uint8)
     keep = noise[: rows.numel()].view(rows.shape).ge_(dropped)
     return rows * keep.to(rows.dtype).mul_(256 / (256 - dropped))
-
-
-def set_dropout(model: nn.Module, rate: float | Tensor) -> None:
-    for module in model.modules():
-        if hasattr(module, "dropout_rate"):
-            setattr(module, "dropout_rate", rate)  # noqa: B010
 
 
 class _Layer(GradientCheckpointingLayer):

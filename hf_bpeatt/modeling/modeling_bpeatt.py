@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, ClassVar
@@ -186,11 +185,6 @@ def _memory(grid: Tensor, kept: Tensor, caches: EncoderDecoderCache | None, is_s
     return States(grid[0, :0] if length else packing.pad(grid[kept]), packing)
 
 
-def _up_to_last_label(labels: Tensor) -> Packing:
-    """Nothing after a sentence's last label can affect the loss."""
-    return Packing.of((labels != IGNORED).flip(1).cumsum(1).flip(1) > 0)
-
-
 def _interleave_halves(rows: Tensor) -> Tensor:
     return torch.stack(rows.chunk(2), dim=1).flatten(0, 1) if len(rows) else rows
 
@@ -233,7 +227,6 @@ class BpeattForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
         smoothing: float = 0.0,
         loss_only: bool = False,
         consistency: float = 0.0,
-        graphed_loss: Callable[..., Tensor] | None = None,
         generating: bool = False,
         with_slots: bool = False,
         num_items_in_batch: Tensor | int | None = None,
@@ -248,7 +241,6 @@ class BpeattForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
             loss_only: Skip padding and never build the logits, which is much faster.
             consistency: With `loss_only`, the weight of the disagreement between the batch's two halves, which must
                 have the same labels.
-            graphed_loss: With `loss_only`, it runs the layers in training. `BpeattTrainer` passes it on a GPU.
             generating: Take markers and line breaks out of the logits. `generate` sets it.
             with_slots: While generating, leave the copy slots in.
 
@@ -261,14 +253,7 @@ class BpeattForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
             tokens = (labels != IGNORED).sum() if num_items_in_batch is None else num_items_in_batch
             # An adapter on the output layer has to be called, so it cannot take the short cut.
             if loss_only and input_ids is not None and encoder_outputs is None and type(self.lm_head) is nn.Linear:
-                if consistency and (len(labels) % 2 or not torch.equal(*labels.chunk(2))):
-                    raise ValueError("with consistency, the batch's second half must repeat the first half's labels")
-                rows, kept, _ = self.model.encoder.embed(input_ids, attention_mask, need_weights=False)
-                if graphed_loss is not None and self.training and torch.is_grad_enabled():
-                    total = graphed_loss(rows, kept, decoder_input_ids, labels)
-                else:
-                    packings = Packing.of_lengths(kept.sum(1)), _up_to_last_label(labels)
-                    total = self.loss_of_embedded(rows, *packings, decoder_input_ids, labels, smoothing, consistency)
+                total = self._summed_loss(input_ids, attention_mask, decoder_input_ids, labels, smoothing, consistency)
                 return BpeattLMOutput(loss=total / tokens)
         if consistency:
             raise ValueError("consistency needs labels and loss_only=True, and no adapter on lm_head")
@@ -300,21 +285,24 @@ class BpeattForConditionalGeneration(BpeattPreTrainedModel, GenerationMixin):
             outputs["loss"] = total / tokens
         return BpeattLMOutput(logits=logits, **outputs)
 
-    def loss_of_embedded(
+    def _summed_loss(
         self,
-        embedded: Tensor,
-        source_packing: Packing,
-        packing: Packing,
+        input_ids: Tensor,
+        attention_mask: Tensor | None,
         decoder_input_ids: Tensor,
         labels: Tensor,
         smoothing: float,
         consistency: float,
     ) -> Tensor:
-        """The summed loss, from the source's rows after fusion. `packing` is the target's."""
-        memory = self.model.encoder.transform(embedded, source_packing, Wanted())
+        # Nothing after a sentence's last label can affect the loss. Packing waits for a GPU, so it comes first.
+        packing = Packing.of((labels != IGNORED).flip(1).cumsum(1).flip(1) > 0)
+        embedded, kept, _ = self.model.encoder.embed(input_ids, attention_mask, need_weights=False)
+        memory = self.model.encoder.transform(embedded, Packing.of_lengths(kept.sum(1)), Wanted())
         states = self.model.decoder(decoder_input_ids, packing, memory, None, None, Wanted())
         rows, targets = states.rows, packing.real(packing.to_rows(labels))
         if consistency:
+            if len(labels) % 2 or not torch.equal(*labels.chunk(2)):
+                raise ValueError("with consistency, the second half of the batch must repeat the first half's labels")
             rows, targets = packing.pad(_interleave_halves(packing.real(rows))), _interleave_halves(targets)
         targets = nn.functional.pad(targets, (0, packing.filler), value=IGNORED)
         return projected_cross_entropy(rows, self.lm_head.weight, targets, smoothing, consistency)

@@ -4,7 +4,6 @@ from transformers import PreTrainedModel, TrainerCallback, TrainerControl, Train
 
 from ..config.arguments import BpeattTrainingArguments
 from ..feeding.batching import TokenBatches
-from ..modeling.layers import set_dropout
 
 
 def strength(epoch: int, warmup_epochs: float) -> float:
@@ -33,7 +32,7 @@ class EpochNoise(TrainerCallback):
         epoch = state.global_step // updates_per_epoch
         self.batches.epoch, self.batches.drawn_share = epoch, strength(epoch, args.draw_warmup)
         if args.dropout_warmup:
-            set_dropout(model, model.config.dropout * strength(epoch, args.dropout_warmup))
+            _set_dropout(model, model.config.dropout * strength(epoch, args.dropout_warmup))
 
     def on_train_end(
         self,
@@ -44,4 +43,10 @@ class EpochNoise(TrainerCallback):
         **_: object,
     ) -> None:
         if args.dropout_warmup:
-            set_dropout(model, model.config.dropout)
+            _set_dropout(model, model.config.dropout)
+
+
+def _set_dropout(model: PreTrainedModel, rate: float) -> None:
+    for module in model.modules():
+        if hasattr(module, "dropout_rate"):
+            setattr(module, "dropout_rate", rate)  # noqa: B010

@@ -66,7 +66,7 @@ REFUSED = {
     "ddp_backend": "gloo", "ddp_timeout": 9, "local_rank": 0, "log_on_each_node": False, "log_level_replica": "debug",
     "dataloader_pin_memory": True, "torch_empty_cache_steps": 1, "tf32": True, "optim_target_modules": "fc1",
     "gradient_checkpointing_kwargs": {"use_reentrant": True},
-    "activation_checkpointing_kwargs": {"use_reentrant": True}, "cuda_graphs": False,
+    "activation_checkpointing_kwargs": {"use_reentrant": True},
 }  # fmt: skip
 # The stock training loop or other tests see to these: the Hub, loggers, devices, compiling and debugging.
 ELSEWHERE = {"push_to_hub", "report_to", "use_cpu", "fp16", "debug", "logging_nan_inf_filter"}

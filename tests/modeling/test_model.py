@@ -5,7 +5,6 @@ from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, MarianCon
 from transformers.modeling_outputs import BaseModelOutput
 from transformers.models.gptj.modeling_gptj import apply_rotary_pos_emb, create_sinusoidal_positions
 
-from hf_bpeatt.families.native.cuda_graphs import GridLoss, Grids
 from hf_bpeatt.modeling.layers import dropout
 from hf_bpeatt.modeling.loss import projected_cross_entropy
 from hf_bpeatt.modeling.positions import rotate
@@ -25,23 +24,6 @@ def batch(tokenizer, demo):
 
 def gradients(model, loss):
     return torch.autograd.grad(loss, list(model.parameters()))
-
-
-@LAYER_KINDS
-@pytest.mark.parametrize("consistency", [0, 0.5])
-def test_padding_for_a_cuda_graph_changes_no_gradient(batch, tokenizer, kind, consistency):
-    model, halves = random_model(len(tokenizer), **kind).train(), 2 if consistency else 1
-    batch = {name: grid.repeat(halves, 1) for name, grid in batch.items()}
-    batch["input_ids"][:9, 0] = FIRST_BYTE  # Twins have other sources.
-    options = {"loss_only": True, "smoothing": 0.1, "consistency": consistency}
-
-    def padded(*inputs):
-        grids = Grids.of(*inputs, halves)
-        assert len(grids.labels) == 12 * halves
-        return GridLoss(model, 0.1, consistency)(*grids)
-
-    plain, on_grids = model(**batch, **options).loss, model(**batch, **options, graphed_loss=padded).loss
-    torch.testing.assert_close([on_grids, *gradients(model, on_grids)], [plain, *gradients(model, plain)])
 
 
 def test_without_fusion_it_is_stock_marian(batch, tokenizer):

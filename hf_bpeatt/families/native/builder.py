@@ -38,15 +38,12 @@ from ...text.lexicon import Lexicon, lexicon_of
 from ..builder import Builder, refuse_training_backwards
 from ..loading import load_model, load_tokenizer
 from ..registry import family_of
-from .cuda_graphs import GraphedLoss, GridLoss
 from .family import SHORTLIST_FILE
 
 _DICTIONARY_PAIRS = 50_000
 
 
 class NativeBuilder(Builder[BpeattTokenizer]):
-    _graphed_loss: GraphedLoss | None = None
-
     def start(self, plan: Plan, tokenizer: BpeattTokenizer) -> Start:
         settings = asdict(tokenizer.scheme) | {"method": tokenizer.method or nearest_method(tokenizer.scheme)}
         for segmenter in tokenizer.splitter.segmenters.values():
@@ -130,8 +127,6 @@ class NativeBuilder(Builder[BpeattTokenizer]):
         examples.variation = _variation(examples, args)
         if examples.variation and examples.variation.has_slots:
             config.slot_token_ids = vocabulary.slot_ids
-        if _suits_graphs(model, args):
-            self._graphed_loss = GraphedLoss(GridLoss(model, args.label_smoothing_factor, args.consistency))
         if not args.phrases or config.num_phrases:
             return
         if hasattr(model, "peft_config"):
@@ -143,25 +138,11 @@ class NativeBuilder(Builder[BpeattTokenizer]):
     def loss_options(self, args: BpeattTrainingArguments | None) -> Mapping[str, object]:
         if args is None:
             return {"loss_only": True}
-        options = {"loss_only": True, "smoothing": args.label_smoothing_factor, "consistency": args.consistency}
-        return options | ({"graphed_loss": self._graphed_loss} if self._graphed_loss else {})
+        return {"loss_only": True, "smoothing": args.label_smoothing_factor, "consistency": args.consistency}
 
     def save_extras(self, examples: Examples, folder: Path) -> None:
         sources, targets = examples.sample(MOST_PAIRS, "source"), examples.sample(MOST_PAIRS, "target")
         (folder / SHORTLIST_FILE).write_bytes(save(learn_shortlist(sources, targets, len(examples.tokenizer))))
-
-
-def _suits_graphs(model: PreTrainedModel, args: BpeattTrainingArguments) -> bool:
-    """fp16 needs its loss scaled before the backward pass, which a graph takes together with the forward one."""
-    clashes = ("fp16", "torch_compile", "gradient_checkpointing", "activation_checkpointing")
-    return (
-        args.cuda_graphs
-        and model.device.type == "cuda"
-        and args.world_size == 1
-        and type(model) is BpeattForConditionalGeneration
-        and model.dtype == torch.float32
-        and not any(getattr(holder, name, False) for holder in (args, *model.modules()) for name in clashes)
-    )
 
 
 def _variation(examples: Examples, args: BpeattTrainingArguments) -> Variation | None:
