@@ -26,7 +26,6 @@ class Round(NamedTuple):
     name: str
     share: float = 1.0  # of the run's budget
     added_parts: Callable[[Dataset, Translate], list[Part]] = lambda pairs, translate: []
-    rate: float = 1.0  # of the run's learning rate
 
 
 def refuse_training_backwards(plan: Plan) -> None:

@@ -9,7 +9,6 @@ from transformers import PreTrainedModel
 
 from ..config.arguments import BpeattTrainingArguments
 from ..data.splits import TRAIN, VALIDATION
-from ..families.builder import Round
 from ..feeding.given_segmentation import with_given_labels
 from ..feeding.parts import Part, joined, weights_of
 from ..feeding.tokenizer import Tokenizer
@@ -18,9 +17,7 @@ from ..segmentation.tokenization_bpeatt import BpeattTokenizer
 from ..training.trainer import BpeattTrainer
 from .output_folder import OutputFolder
 from .planning import Job
-from .shares import BACK_TRANSLATION, FINAL_RATE, FINAL_SHARE, LEAST_REAL_SHARE, budget_left, part_of_budget
-
-_ON_REAL_PAIRS = Round("real-pairs", FINAL_SHARE, rate=FINAL_RATE)
+from .shares import BACK_TRANSLATION, LEAST_REAL_SHARE, budget_left, part_of_budget
 
 
 class Fitted(NamedTuple):
@@ -64,12 +61,9 @@ def fit(job: Job, model: PreTrainedModel, tokenizer: Tokenizer, folder: OutputFo
     corpus, synthetic, fitted, trainer = training_pairs(job, tokenizer), folder.synthetic(), Fitted(), None
     whole = budget_left(job.plan, sum(part["seconds"] for part in folder.attempt().get("synthetic", {}).values()))
     made = [Part(pairs, is_tagged=way == BACK_TRANSLATION) for way, pairs in synthetic.items()]
-    rounds = job.builder.rounds(job.plan, model, tokenizer)
-    if BACK_TRANSLATION in synthetic:
-        rounds = [*(each._replace(share=each.share * (1 - FINAL_SHARE)) for each in rounds), _ON_REAL_PAIRS]
-    for each in rounds:
+    for each in job.builder.rounds(job.plan, model, tokenizer):
         started, checkpoints = time.monotonic(), folder.checkpoints
-        parts = _mixture(corpus, [part for part in made if not (part.is_tagged and each is _ON_REAL_PAIRS)])
+        parts = _mixture(corpus, made)
         if trainer is not None:
             log.info("Next round: %s", each.name)
             parts += each.added_parts(corpus, partial(trainer.validator.translate, num_beams=1))
@@ -77,7 +71,6 @@ def fit(job: Job, model: PreTrainedModel, tokenizer: Tokenizer, folder: OutputFo
         pairs, translating = joined(parts) if len(parts) > 1 else corpus, time.monotonic() - started
         passes = weights_of(pairs).sum() / job.epoch_size
         settings = {**whole, **part_of_budget(whole, each.share, passes), "push_to_hub": False}
-        settings["learning_rate"] *= each.rate
         trainer = BpeattTrainer(
             model,
             BpeattTrainingArguments(str(checkpoints), **settings),

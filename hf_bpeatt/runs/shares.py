@@ -9,7 +9,6 @@ REVERSE_SHARE = 0.25  # for training the model that translates back
 # The most of a time budget that translating may take, by the side that it makes. A teacher is slow.
 TRANSLATING_SHARE = {"source": 0.1, "target": 0.4}
 LEAST_REAL_SHARE = 0.4  # of the pairs that are read, beside back-translated ones
-FINAL_SHARE, FINAL_RATE = 0.1, 0.2  # of what is left, for ending on the real pairs, and of the learning rate
 _LEAST_SHARE = 0.25  # for the fit, even if the stages before it ran over
 
 

@@ -37,7 +37,7 @@ def test_translations_equal_the_cpus(good_model, demo):
         hf_bpeatt.Translator.load(good_model, device=device).translate(demo["test"]["source"][:])
         for device in ("cpu", "cuda")
     )
-    assert sum(map(str.__eq__, on_cpu, on_gpu)) >= 0.99 * len(on_cpu)
+    assert sum(one == other for one, other in zip(on_cpu, on_gpu, strict=True)) >= 0.99 * len(on_cpu)
 
 
 def test_ctranslate2_translates_with_no_device_named(good_model, demo):
@@ -45,4 +45,4 @@ def test_ctranslate2_translates_with_no_device_named(good_model, demo):
     ours, theirs = (
         hf_bpeatt.Translator.load(good_model, engine=name).translate(lines) for name in ("torch", "ctranslate2")
     )
-    assert sum(map(str.__eq__, ours, theirs)) >= 0.99 * len(lines)
+    assert sum(one == other for one, other in zip(ours, theirs, strict=True)) >= 0.99 * len(lines)

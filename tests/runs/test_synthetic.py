@@ -84,7 +84,7 @@ def test_a_pretrained_teacher_translates_the_sources_too_and_only_once(checkpoin
     assert record_of(tmp_path / "bpe")["data"] == record_of(tmp_path / "bpeatt")["data"]
 
 
-def test_back_translations_are_tagged_and_the_run_ends_on_real_pairs(good_model, demo, tmp_path, fits):
+def test_back_translations_are_tagged_and_teach_the_vocabulary(good_model, demo, tmp_path, fits):
     data = write_corpus(tmp_path / "data", {"train": demo["train"][:100], "dev": demo["test"][:5]})
     lines = [line.replace("Heute", "Heute Œuvre") for line in demo["train"][1000:1200]["source"]]
     text = write_lines(tmp_path / "text", [*lines, lines[0], "", demo["test"][0]["source"]])
@@ -92,13 +92,9 @@ def test_back_translations_are_tagged_and_the_run_ends_on_real_pairs(good_model,
     record = hf_bpeatt.train(
         data, "en", "de", tmp_path / "out", target_text=text, back_translator=good_model, **settings
     )
-    mixed, final = (trainer.train_dataset for trainer in fits)
+    (mixed,) = (trainer.train_dataset for trainer in fits)
     made = mixed.filter(lambda pair: pair["is_tagged"])
-    assert (
-        120 < len(made) <= 150
-        and set(made["target"]) <= set(lines)
-        and final[:] == demo["train"].rename_columns({"source": "target", "target": "source"})[:100]
-    )
+    assert 120 < len(made) <= 150 and set(made["target"]) <= set(lines)
     assert record["epochs"] == pytest.approx(2, abs=0.3)
     assert "Œ" in load_tokenizer(tmp_path / "out").vocabulary.pieces
 
@@ -134,11 +130,11 @@ def test_a_stopped_run_repeats_no_finished_stage(
     with pytest.raises(KeyboardInterrupt):
         train("stopped")
     train("stopped")
-    assert len(translated) == 3 and len(fits) == 3 + (stage != "translating")
+    assert len(translated) == 3 and len(fits) == 2 + (stage != "translating")
     monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "another cache")
     train("whole")
     assert_same_weights(tmp_path / "stopped", tmp_path / "whole")
-    assert record_of(tmp_path / "whole")["steps"] + fits[-3].state.global_step in (20, 21)
+    assert record_of(tmp_path / "whole")["steps"] + fits[-2].state.global_step in (20, 21)
 
 
 def test_translating_stops_at_its_share_of_the_minutes(good_model, corpus, text, tmp_path, translated):
