@@ -18,9 +18,9 @@ def in_direction(rows: Iterable[Sequence[str]], languages: Pair, origin: object)
 
     has_pairs, others = False, Counter[str]()
     for source, target, *tags in rows:
-        if not tags or fits(*tags) or fits(*tags[::-1]):
+        if (is_forward := fits(*tags)) or fits(*tags[::-1]):
             has_pairs = True
-            yield (source, target) if not tags or fits(*tags) else (target, source)
+            yield (source, target) if is_forward else (target, source)
         else:
             others[" to ".join(tags)] += 1
     if others and not has_pairs:
