@@ -7,13 +7,11 @@ import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
-from dataclasses import replace
 from functools import partial
-from itertools import chain, pairwise
+from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any
 
-import numpy as np
 from transformers import PreTrainedConfig, PreTrainedModel
 
 from ..documents.formats import TEXT, format_of, refuse_conversion, translate_document
@@ -21,30 +19,20 @@ from ..documents.segments import Job
 from ..families.engines import open_engine
 from ..families.loading import load_any_tokenizer, load_model
 from ..families.registry import family_of
-from ..families.search import Engine, Hypothesis, Search, length_limits
-from ..feeding.tokenizer import Tokenizer, frame_of
+from ..families.search import Engine, Search
+from ..feeding.tokenizer import Tokenizer
 from ..files import check_line_lengths, open_output_bytes, read_lines, refuse_same_file
 from ..languages import sentence_separator
 from ..progress import progress_bar
-from ..segmentation.splitter import Segmentation
-from ..segmentation.tokenization_bpeatt import BpeattTokenizer
 from ..text.glossary import Glossary
 from ..text.lexicon import lexicon_of
-from ..text.literals import IS_LETTER, has_words
-from ..text.slots import Slotted, segment_slotted
-from .masking import Masked, Masker
-from .repair import filled, without_loops
+from ..text.literals import has_words
+from .masking import Masker
+from .sentence_translator import LINE_BREAKS, SentenceTranslator, Translation
 from .sentences import split_sentences
-from .stand_ins import StandIns, keeps_literals, with_slots, with_stand_ins
+from .stand_ins import StandIns
 
 Terms = str | Path | Mapping[str, str | None] | Glossary
-
-_LINE_BREAKS = re.compile("[\n\v\f\r\x1c-\x1e\x85\u2028\u2029]+")  # A model can spell any of them in bytes.
-
-
-class Translation(NamedTuple):
-    text: str
-    score: float
 
 
 class Translator:
@@ -85,8 +73,6 @@ class Translator:
         if self.beam < 1:
             raise ValueError(f"the beam must be at least 1, not {self.beam}")
         self.engine = engine or family.torch_engine(model, tokenizer)
-        # Measures a sentence as the encoder sees it.
-        self._plain = tokenizer.with_settings(num_candidates=0) if tokenizer.scheme.num_candidates else tokenizer
         self._glossary = None if glossary is None else as_glossary(glossary, self.config)
         self._lexicon = None if family.is_pretrained else lexicon_of(tokenizer.vocabulary)
         self.masker: Masker | StandIns | None = None
@@ -96,6 +82,7 @@ class Translator:
             self.masker = Masker(tokenizer.vocabulary, self._lexicon, self._glossary)
         elif glossary is not None:
             raise ValueError("a glossary needs a model that was trained with copy_slots, as the default method is")
+        self._sentence_translator = SentenceTranslator(self.engine, tokenizer, self.config, self.masker, self._lexicon)
 
     @classmethod
     def load(
@@ -212,12 +199,7 @@ class Translator:
         check_line_lengths(lines)
         sentences = [self._sentences_of(line) for line in lines]
         distinct = [sentence for sentence in dict.fromkeys(chain.from_iterable(sentences)) if has_words(sentence)]
-        if isinstance(masker := self.masker, StandIns):
-            found = self._translate([each for each in distinct if not masker.are_needed(each)], None, search, advance)
-            kept = {each for each, ranks in found.items() if keeps_literals(each, " ".join(p.text for p in ranks[0]))}
-            found |= self._translate([each for each in distinct if each not in kept], masker, search, int)
-        else:
-            found = self._translate(distinct, masker, search, advance)
+        found = self._sentence_translator.translate(distinct, search, advance)
         advance(max(0, len(lines) - len(distinct)))
 
         def parts(sentence: str, rank: int) -> list[Translation]:
@@ -228,23 +210,6 @@ class Translator:
             for line, own in zip(lines, sentences, strict=True)
         ]
 
-    def _translate(
-        self, sentences: list[str], masker: Masker | StandIns | None, search: Search, advance: Callable[[int], object]
-    ) -> dict[str, list[list[Translation]]]:
-        """For each sentence and rank, the finished translations of its parts."""
-        parts = self._parts_of(list(map(masker or Masked, sentences)))
-        wanted = [part for part in dict.fromkeys(chain.from_iterable(parts)) if IS_LETTER.search(part.text)]
-        outputs = dict(zip(wanted, self._run_model(wanted, search, advance), strict=True))
-
-        def finished(part: Masked, rank: int) -> Translation:
-            text, score = outputs[part][rank] if part in outputs else (part.numbered().text, math.nan)
-            return Translation(filled(text, part) if masker else text, score)
-
-        return {
-            sentence: [[finished(part, rank) for part in own] for rank in range(search.nbest)]
-            for sentence, own in zip(sentences, parts, strict=True)
-        }
-
     def _sentences_of(self, line: str) -> list[str]:
         if not has_words(line):
             return [line.strip()] if line.strip() else []
@@ -252,61 +217,6 @@ class Translator:
         rows, glossary = re.split("[\n\t]", unicodedata.normalize("NFC", line)), self._glossary
         language = self.config.source_language
         return [each for row in rows for each in split_sentences(row.strip(), language, self._lexicon, glossary)]
-
-    def _parts_of(self, masked: list[Masked], slack: int = 1) -> list[list[Masked]]:
-        """What the model is to read of each sentence: one part, unless it is longer than any in training."""
-        counts = self._count_pieces([each.text for each in masked])
-        longest = slack * self.config.longest_source
-        parts = [list(each.in_parts(math.ceil(count / longest))) for each, count in zip(masked, counts, strict=True)]
-        # The cuts go by characters, so a stretch in another script can leave one part far too long.
-        return [list(chain.from_iterable(self._parts_of(own, slack=2))) if len(own) > 1 else own for own in parts]
-
-    def _run_model(
-        self, parts: list[Masked], search: Search, advance: Callable[[int], object]
-    ) -> list[list[Translation]]:
-        """Its answers, with their slots. One that loops, is empty or has an <unk> gets a second try."""
-        if not parts:
-            return []
-        sources, uses_stand_ins = [part.numbered() for part in parts], isinstance(self.masker, StandIns)
-        if uses_stand_ins:
-            sources = [Slotted(with_stand_ins(source.text)) for source in sources]
-        limits = length_limits(np.array(self._count_pieces([each.text for each in sources])), self.config.length_ratio)
-        search, unknown = replace(search, with_slots=isinstance(self.masker, Masker)), frame_of(self.tokenizer).unknown
-
-        def run(rows: list[int], search: Search, advance: Callable[[int], object]) -> list[list[Hypothesis]]:
-            return self.engine.search(self._segment([sources[row] for row in rows]), limits[rows], search, advance)
-
-        def mended(hypothesis: Hypothesis, source: str) -> tuple[Translation, bool]:
-            text = self.tokenizer.decode(hypothesis.ids, skip_special_tokens=True).strip()
-            text = _LINE_BREAKS.sub(" ", text)
-            may_loop = len(set(pairwise(hypothesis.ids))) < len(hypothesis.ids) - 1
-            sound = (without_loops(text, source) if may_loop else text) if any(map(str.isalnum, text)) else source
-            return Translation(sound, hypothesis.score or 0.0), sound == text and unknown not in hypothesis.ids
-
-        found = run(list(range(len(parts))), search, advance)
-        results = [
-            [mended(each, source.text) for each in ranked] for ranked, source in zip(found, sources, strict=True)
-        ]
-        if faulty := [row for row, ranked in enumerate(results) if not ranked[0][1]]:
-            for row, (best,) in zip(
-                faulty, run(faulty, replace(search, beam=1, nbest=1, is_retry=True), int), strict=True
-            ):
-                results[row][0] = mended(best, sources[row].text)
-        return [
-            [
-                each._replace(text=with_slots(each.text)) if uses_stand_ins and part.fillings else each
-                for each, _ in ranked
-            ]
-            for part, ranked in zip(parts, results, strict=True)
-        ]
-
-    def _segment(self, sources: list[Slotted]) -> Segmentation:
-        if self._lexicon:
-            return segment_slotted(cast(BpeattTokenizer, self.tokenizer), sources)
-        return self.tokenizer.segment([source.text for source in sources])
-
-    def _count_pieces(self, sentences: list[str]) -> list[int]:
-        return self._plain.segment(sentences).sentences.lengths.tolist()
 
     def _join(self, line: str, sentences: list[str], parts: list[list[Translation]]) -> Translation:
         """A paragraph's score is the mean of the scores of the sentences that the model translated."""
@@ -318,7 +228,7 @@ class Translator:
             text += "" if not text else gap if "\t" in gap or (is_markup and not gap) else separator
             text, done = text + separator.join(part.text for part in own), start + len(sentence)
         scores = [part.score for own in parts for part in own if not math.isnan(part.score)]
-        return Translation(_LINE_BREAKS.sub(" ", text), sum(scores) / max(len(scores), 1))
+        return Translation(LINE_BREAKS.sub(" ", text), sum(scores) / max(len(scores), 1))
 
 
 def as_glossary(

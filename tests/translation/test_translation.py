@@ -208,5 +208,6 @@ def test_a_loaded_ctranslate2_engine_serves_inputs_of_any_size_in_turn(request, 
 
 def test_a_dense_stretch_of_a_long_sentence_is_cut_again(good_model):
     translator = Translator.load(good_model, device="cpu")
-    (parts,) = translator._parts_of([Masked("die " * 2000 + "ᚠᚢᚦᚨ " * 40)])
-    assert max(translator._count_pieces([part.text for part in parts])) <= 2 * translator.config.longest_source
+    sentences = translator._sentence_translator
+    (parts,) = sentences._parts_of([Masked("die " * 2000 + "ᚠᚢᚦᚨ " * 40)])
+    assert max(sentences._count_pieces([part.text for part in parts])) <= 2 * translator.config.longest_source
