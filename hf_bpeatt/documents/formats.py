@@ -1,5 +1,6 @@
 """The formats by name. Each one's libraries are imported only when a file of it is met."""
 
+import sys
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -49,6 +50,8 @@ def refuse_conversion(name: str, output: str | Path | None) -> None:
     ending = suffix(Path(output or "none"))
     if name != TEXT and (_meant_by(ending) not in (name, TEXT) or ending in set(_UNSUPPORTED) - {".xml", ".json"}):
         raise ValueError(f"a document keeps its format, so {output} would hold {name}; end it in {_FORMATS[name][1]}")
+    if name == "xlsx" and output is None and sys.stdout.isatty():
+        raise ValueError("a terminal cannot show an xlsx file; name one to write with -o")
 
 
 def _meant_by(ending: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 
 import openpyxl
 import polib
@@ -222,3 +223,9 @@ def test_the_command_translates_a_document_with_any_model(bpeatt, refusal, reque
     assert "line 2: 2 columns instead of 1" in refusal(*table)
     assert "would hold csv" in refusal(*table, "-o", tmp_path / "b.xlsx")
     assert "cannot translate .docx" in refusal("translate", folder, "-i", tmp_path / "a.docx")
+
+
+def test_a_workbook_is_not_written_to_a_terminal(refusal, monkeypatch, good_model, tmp_path):
+    openpyxl.Workbook().save(tmp_path / "a.xlsx")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert "with -o" in refusal("translate", good_model, "-i", tmp_path / "a.xlsx", "--column", "1")
