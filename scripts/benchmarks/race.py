@@ -12,7 +12,7 @@ from .common import BPEATT, Setup, flags, report, run, shape
 from .training import Job
 
 _GOAL = 38
-# Schedules depend on the budget, so each system has one: a peer's is a guess at three times our time.
+# Schedules depend on the budget, so each system has one: a peer's takes a little over three times our time.
 # A peer that ends below the goal makes the ratio a lower bound.
 _OUR_EPOCHS, _EOLE_STEPS, _JOEYNMT_STEPS = 3, 2200, 1300
 _PEERS_RATE, _PEERS_DROPOUT, _WARMUP_SHARE = 0.005, 0.05, 0.15
