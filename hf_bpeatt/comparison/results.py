@@ -18,7 +18,7 @@ from ..evaluation.rare_words import by_split_share, split_counts, word_f1_by_fre
 from ..evaluation.scores import METRICS, Counts, Scorer
 from ..evaluation.segmentations import segmented_words
 from ..evaluation.significance import score_systems, sign_test
-from ..families.loading import load_any_tokenizer
+from ..families.loading import load_any_tokenizer, load_model
 from ..feeding.tokenizer import Tokenizer
 from ..files import read_lines
 from ..progress import progress_bar
@@ -45,6 +45,9 @@ class Trained:
 
     def translations(self, test: str) -> list[list[str]]:
         return [list(read_lines(folder / translations_file(test))) for folder in self.folders]
+
+    def parameters(self) -> int:
+        return load_model(self.folders[0], "cpu").num_parameters()
 
     def tokenizer(self) -> Tokenizer:
         if not isinstance(tokenizer := load_any_tokenizer(self.folders[0]), BpeattTokenizer):
@@ -94,7 +97,9 @@ def collect_results(systems: Mapping[str, Trained], corpus: DatasetDict, languag
         "training_pairs": first_record["data"]["pairs"],
         "overlap": first_record["overlap"],
         "significance": significance,
-        "systems": {name: _training_summary(runs) for name, runs in records.items()},
+        "systems": {
+            name: _training_summary(runs) | {"parameters": systems[name].parameters()} for name, runs in records.items()
+        },
         "tests": tests,
         "real_text": _real_text(systems, corpus, judge.scheme.pretokenized),
     }

@@ -50,7 +50,10 @@ def score_table(results: dict[str, Any]) -> tuple[list[str], dict[str, list[Cell
         )
 
     names = [f"{test} {METRICS[metric]}" for test, metric in columns]
-    return names, {system: [cell(system, *column) for column in columns] for system in results["systems"]}
+    return [*names, "Parameters (M)"], {
+        system: [*(cell(system, *column) for column in columns), Cell(summary["parameters"] / 1e6, None, "", False)]
+        for system, summary in results["systems"].items()
+    }
 
 
 def caption(results: dict[str, Any]) -> str:

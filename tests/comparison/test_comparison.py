@@ -7,6 +7,7 @@ import pytest
 import sacrebleu
 import yaml
 from helpers import ROOT, TOY, TOY_SEGMENTER, flags, read_lines, record_of, write_corpus, write_lines
+from safetensors.numpy import load_file
 
 from hf_bpeatt.comparison.results import _scores
 from hf_bpeatt.comparison.tables import as_latex, as_markdown, verdict
@@ -35,6 +36,8 @@ def test_a_comparison(bpeatt, corpus, tmp_path):
     scores = results["tests"]["test"]["scores"]["bpeatt:num-candidates=2"]
     assert (scores["chrf"], scores["chrf_spread"]) == pytest.approx((mean(chrf), stdev(chrf)))
     assert record_of(runs[1])["settings"]["num_candidates"] == 2
+    saved = load_file(runs[0] / "model.safetensors").values()
+    assert results["systems"]["bpeatt:num-candidates=2"]["parameters"] == sum(weights.size for weights in saved)
 
     tags, text, page = set(), [], HTMLParser()
     page.handle_starttag, page.handle_data = lambda tag, attributes: tags.add(tag), text.append
@@ -69,12 +72,13 @@ def test_marks_and_bold():
         "training_pairs": 9,
         "overlap": {"repeated": 0, "in_training": {}},
         "significance": "sign",
-        "systems": {name: {"seeds": [1]} for name in scores},
+        "systems": {name: {"seeds": [1], "parameters": 1_250_000} for name in scores},
         "tests": {"validation": {"scores": scores}},
         "real_text": {name: {"codes": 0.5} for name in scores},
     }
     cells = [line.split("|")[2].strip() for line in as_markdown(results).splitlines()[2:5]]
     assert cells == ["20.00 ± 0.25", r"21.00 ± 0.25\*", "**22.00 ± 0.25**†"]
+    assert as_markdown(results).splitlines()[2].split("|")[-2].strip() == "1.25"
     assert "| codes     | 50% | 50% | 50% |" in as_markdown(results)
     assert verdict(results).endswith("it is 2.00 above a, a significant difference (p = 0.001).")
     assert [cell.strip() for cell in as_markdown(results).splitlines()[3].split("|")[3:5]] == [
