@@ -31,6 +31,9 @@ METHODS: dict[str, dict[str, Any]] = {
     | {"shared_spelling": 1.4, "phrases": 16_000}
     | {"copy_slots": True, "near_words": True, "swap_words": 0.6, "text_noise": 0.15, "short_lines": 0.15},
     **{name: _PLAIN | {"target_segmenter": name} for name in LEARNED_SEGMENTERS},
+    "wdpe-plus": _DRAWN
+    | {"source_segmenter": "wdpe-mass", "target_segmenter": "wdpe-mass", "damping": "log"}
+    | {"shared_draws": True, "temperature": 2.0},
     "spm": _PLAIN | {"source_segmenter": "spm", "target_segmenter": "spm"},
     "sgmr": _PLAIN,  # Its second stream is a model of its own kind, not a setting.
 }

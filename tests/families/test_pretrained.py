@@ -300,7 +300,8 @@ def test_what_cannot_be_done_is_refused(refusal, checkpoint, good_model, corpus,
     train = ["train", "--data", corpus, "--src", "de", "--tgt", "en", "--output-dir", tmp_path / "out"]
     assert "lora would have no effect" in refusal(*train, "--lora")
     train += ["--init-from", checkpoint("t5")]
-    assert "vocabulary of its own" in refusal(*train, "--method", "bpeatt-plus")
+    for method in ("bpeatt-plus", "wdpe-plus"):
+        assert "vocabulary of its own" in refusal(*train, "--method", method)
     assert "d_model would have no effect" in refusal(*train, "--d-model", 8)
     config = load_model(checkpoint("t5")).config
     monkeypatch.setattr(memory, "free_bytes", lambda _: memory.training_bytes(config, 2000, True, False))

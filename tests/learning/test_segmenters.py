@@ -57,6 +57,12 @@ def test_a_line_is_segmented_alike_alone_in_a_batch_and_after_saving(learned, tm
     ) > 1 or method in ("spm", "sdpe")
 
 
+def test_wdpe_plus_cuts_a_name_alike_on_both_sides(learned):
+    pairs = learned("wdpe-plus")(["Holzbakerkiste"] * 30, text_target=["Holzbakerkiste"] * 30, seed=1)
+    assert pairs.input_ids == pairs.labels
+    assert len(set(map(tuple, pairs.labels))) > 1
+
+
 def test_dpe_says_that_it_needs_the_source(learned):
     with pytest.raises(ValueError, match="given its source"):
         learned("dpe")(text_target="The bakers")

@@ -56,7 +56,7 @@ class PretrainedBuilder(Builder[StockTokenizer]):
     def start(self, plan: Plan, tokenizer: StockTokenizer) -> Start:
         if not (name := plan.inputs.init_from):
             raise ValueError(f"{plan.inputs.tokenizer} is a pretrained model; start from it with --init-from")
-        if (method := plan.given.get("method")) in ("bpeatt-plus", "spm", "sgmr"):
+        if (method := plan.given.get("method")) in ("bpeatt-plus", "wdpe-plus", "spm", "sgmr"):
             raise ValueError(f"{method} needs a vocabulary of its own; with a pretrained model try --method bpeatt")
         config = load_config(name)
         search = GenerationConfig.from_pretrained(name) if find_file(name, "generation_config.json") else None
