@@ -102,7 +102,9 @@ def _fit_network(
 ) -> SegmenterNetwork:
     settings, seed, on_cpu = plan.segmenter_training, plan.training.get("seed", 42), plan.training["use_cpu"]
     set_seed(seed)
-    masks = not method.endswith("lm") if plan.network.segments_masked is None else plan.network.segments_masked
+    if (masks := plan.network.segments_masked) is None:
+        # Unmasked, it all but copies BPE. That translates better, but leaves nothing to draw or to fuse.
+        masks = plan.scheme.wants_variety_from(method) and not method.endswith("lm")
     config = replace(
         plan.network,
         reads_characters=plan.network.reads_characters and method != "dpe",

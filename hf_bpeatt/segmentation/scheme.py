@@ -82,6 +82,11 @@ class Scheme:
     def has_candidates(self, side: Side) -> bool:
         return side == "source" and self.num_candidates > 0
 
+    def wants_variety_from(self, segmenter: str) -> bool:
+        """Whether it is drawn from or gives candidates."""
+        drawn = [self.source_segmenter] * self.sample_source + [self.target_segmenter] * self.sample_target
+        return segmenter in drawn or (self.num_candidates > 0 and segmenter == self.candidate)
+
     def learned_segmenters(self) -> list[str]:
         """The segmenters that must be trained before this scheme can be used."""
         used = [self.source_segmenter, self.target_segmenter, self.candidate if self.num_candidates else "bpe"]

@@ -105,6 +105,7 @@ def segmenters(setup: Setup) -> None:
     for method in methods:
         material = ["--data", setup.data / "alt", "--src", "vi", "--tgt", "en"] if method == "dpe" else ["--text", text]
         material += ["--segmenter-steps", 600] * (method not in ("bpe", "sdpe"))
+        material += ["--segment-masked"] * method.endswith("mass")
         folder = setup.work / method
         learning = run(
             [

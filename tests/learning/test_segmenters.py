@@ -132,6 +132,24 @@ def test_a_masked_encoder_sees_only_how_many_pieces_there_are(tokenizer):
         assert torch.equal(*scores) == masks
 
 
+@pytest.mark.parametrize(
+    ("settings", "masks"),
+    [
+        ({"method": "wdpe-mass"}, False),
+        ({"method": "wdpe-mass", "sample_source": True}, False),
+        ({"method": "wdpe-mass", "segment_masked": True}, True),
+        ({"method": "wdpe-mask", "sample_target": True}, True),
+        ({"method": "wdpe-lm", "sample_target": True}, False),
+        ({"method": "wdpe-plus"}, True),
+        ({"method": "bpeatt", "candidate": "wdpe-mass"}, True),
+    ],
+)
+def test_by_default_only_draws_and_candidates_are_masked(corpus, settings, masks):
+    tokenizer = hf_bpeatt.learn_tokenizer(text=[corpus / "train.en"], vocab_size=100, segmenter_steps=1, **settings)
+    (segmenter,) = tokenizer.splitter.segmenters.values()
+    assert segmenter.network.settings.segments_masked is masks
+
+
 def test_dpe_cuts_a_target_by_its_source(learned):
     tokenizer = learned("dpe").with_settings(sample_target=True)
     first, second = (
@@ -201,7 +219,7 @@ def test_a_target_segmentation_serves_another_language_pair(bpeatt, toy_model, c
 def test_wdpe_and_sdpe_find_more_morphemes_than_bpe(bpeatt, real_data, tmp_path):
     text, methods = real_data / "alt/train.en", ["bpe", "wdpe-mass", "sdpe"]
     for method in methods:
-        steps = ["--segmenter-steps", 600] * (method == "wdpe-mass")
+        steps = ["--segmenter-steps", 600, "--segment-masked"] * (method == "wdpe-mass")
         bpeatt(
             "learn", "--text", text, "--method", method, *steps, "--vocab-size", 4000, "--output-dir", tmp_path / method
         )
