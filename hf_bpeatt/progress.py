@@ -3,6 +3,8 @@
 import io
 import logging
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -30,6 +32,21 @@ def progress_bar(description: str, **options: Any) -> tqdm:
         disable=hidden,
         **options,
     )
+
+
+@contextmanager
+def in_proportion(advance: Callable[[int], object], expected: int, total: int) -> Iterator[Callable[[int], None]]:
+    """Counts work of about `expected` units, so that `advance` is given exactly `total` in all."""
+    finished = shown = 0
+
+    def count(units: int) -> None:
+        nonlocal finished, shown
+        finished += units
+        advance(step := min(total, finished * total // max(expected, 1)) - shown)
+        shown += step
+
+    yield count
+    advance(total - shown)
 
 
 class _WholeLines(io.TextIOBase):

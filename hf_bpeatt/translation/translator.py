@@ -23,7 +23,7 @@ from ..families.search import Engine, Search
 from ..feeding.tokenizer import Tokenizer
 from ..files import check_line_lengths, open_output_bytes, read_lines, refuse_same_file
 from ..languages import sentence_separator
-from ..progress import progress_bar
+from ..progress import in_proportion, progress_bar
 from ..text.glossary import Glossary
 from ..text.lexicon import lexicon_of
 from ..text.literals import has_words
@@ -130,7 +130,7 @@ class Translator:
 
         Args:
             lines: Sentences or paragraphs. One with no words comes back as it is.
-            advance: Is called with the number of sentences just finished, for a progress bar.
+            advance: Is called with the number of lines' worth of work just finished, for a progress bar.
 
         Returns:
             Exactly one line for each line.
@@ -199,8 +199,8 @@ class Translator:
         check_line_lengths(lines)
         sentences = [self._sentences_of(line) for line in lines]
         distinct = [sentence for sentence in dict.fromkeys(chain.from_iterable(sentences)) if has_words(sentence)]
-        found = self._sentence_translator.translate(distinct, search, advance)
-        advance(max(0, len(lines) - len(distinct)))
+        with in_proportion(advance, len(distinct), len(lines)) as advance_by_sentences:
+            found = self._sentence_translator.translate(distinct, search, advance_by_sentences)
 
         def parts(sentence: str, rank: int) -> list[Translation]:
             return found[sentence][rank] if sentence in found else [Translation(sentence, math.nan)]

@@ -23,6 +23,13 @@ def lines(demo):
     return demo["test"]["source"][:24]
 
 
+def test_progress_counts_lines_whatever_they_hold(translator, lines):
+    for given in ([" ".join(lines[:6]), lines[7]], [lines[0]] * 5, ["", "12"], ["die " * 400], []):
+        steps = []
+        translator.translate(given, steps.append)
+        assert sum(steps) == len(given) and min(steps) >= 0
+
+
 def test_a_sentence_translates_alike_alone_in_any_batch_and_through_the_auto_classes(translator, good_model, lines):
     together = translator.translate(lines)
     assert [translator.translate([line])[0] for line in lines] == together
