@@ -103,7 +103,7 @@ def _fit_network(
     settings, seed, on_cpu = plan.segmenter_training, plan.training.get("seed", 42), plan.training["use_cpu"]
     set_seed(seed)
     if (masks := plan.network.segments_masked) is None:
-        # Unmasked, it all but copies BPE. That translates better, but leaves nothing to draw or to fuse.
+        # Unmasked, it stays close to BPE. That translates better, but leaves little to draw or to fuse.
         masks = plan.scheme.wants_variety_from(method) and not method.endswith("lm")
     config = replace(
         plan.network,
