@@ -1,6 +1,6 @@
 """Learn a tokenizer alone, from parallel text, monolingual text, word counts or subword-nmt codes.
 
-bpeatt learn --text news.en --method wdpe-mass --vocab-size 4000 --output-dir tokenizer"""
+bpeatt learn --text news.en --method wdpe-mass --segment-masked --vocab-size 4000 --output-dir tokenizer"""
 
 import shlex
 
