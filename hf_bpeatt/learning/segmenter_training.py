@@ -104,7 +104,9 @@ def _fit_network(
     set_seed(seed)
     if (masks := plan.network.segments_masked) is None:
         # Unmasked, it stays close to BPE. That translates better, but leaves little to draw or to fuse.
-        masks = plan.scheme.wants_variety_from(method) and not method.endswith("lm")
+        # One that reads characters would copy those, and cut words into letters.
+        reads_characters = plan.network.reads_characters or not splitter.vocabulary.merges
+        masks = (reads_characters or plan.scheme.wants_variety_from(method)) and not method.endswith("lm")
     config = replace(
         plan.network,
         reads_characters=plan.network.reads_characters and method != "dpe",

@@ -24,7 +24,7 @@ class NetworkConfig:
     dropout: Annotated[float, "its dropout rate"] = 0.0
     reads_characters: Annotated[bool, "its encoder reads and masks characters, as in SelfSeg, not BPE pieces"] = False
     segments_masked: Annotated[
-        bool | None, "mask its input when segmenting, so that it cannot copy BPE; by default for draws and candidates"
+        bool | None, "mask its input when segmenting, so it cannot copy; by default for draws, candidates, characters"
     ] = None
 
     def __post_init__(self) -> None:

@@ -18,6 +18,7 @@ from helpers import (
     write_corpus,
     write_lines,
 )
+from safetensors import safe_open
 from safetensors.torch import load_file
 from tiny_checkpoints import KINDS, stock_inputs
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, pipeline
@@ -226,6 +227,12 @@ def test_a_method_cuts_the_same_text_otherwise(checkpoint, corpus, demo, tmp_pat
     assert stock.batch_decode(cut) == lines
     assert cut != stock(text_target=lines, add_special_tokens=False)["input_ids"]
     assert ours.segment(lines[5:], "target", np.arange(5, 40)).sentences.tolist() == cut[5:]
+
+
+def test_a_network_over_a_pretrained_models_pieces_is_masked(checkpoint, corpus, tmp_path):
+    folder = tune(checkpoint("marian"), corpus, tmp_path, method="wdpe-mass", segmenter_steps=4, segmenter_width=16)
+    with safe_open(next(folder.glob("*segmenters*.safetensors")), "pt") as saved:
+        assert json.loads(saved.metadata()["segmenters"])["wdpe-mass"]["segments_masked"]
 
 
 def test_our_own_model_gains_fusion(toy_model, corpus, demo, tmp_path):

@@ -140,11 +140,12 @@ def test_a_masked_encoder_sees_only_how_many_pieces_there_are(tokenizer):
         ({"method": "wdpe-mass", "segment_masked": True}, True),
         ({"method": "wdpe-mask", "sample_target": True}, True),
         ({"method": "wdpe-lm", "sample_target": True}, False),
+        ({"method": "wdpe-mass", "mask_characters": True}, True),
         ({"method": "wdpe-plus"}, True),
         ({"method": "bpeatt", "candidate": "wdpe-mass"}, True),
     ],
 )
-def test_by_default_only_draws_and_candidates_are_masked(corpus, settings, masks):
+def test_by_default_a_network_is_masked_only_where_a_copy_would_not_do(corpus, settings, masks):
     tokenizer = hf_bpeatt.learn_tokenizer(text=[corpus / "train.en"], vocab_size=100, segmenter_steps=1, **settings)
     (segmenter,) = tokenizer.splitter.segmenters.values()
     assert segmenter.network.settings.segments_masked is masks
