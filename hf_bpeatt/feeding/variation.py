@@ -6,7 +6,7 @@ They all start from *links*: places in the source and the target that are known 
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from random import Random
 from typing import NamedTuple
 
@@ -97,7 +97,7 @@ class Variation:
 
         source, target = replaced(source, pair.source_edits), replaced(target, pair.target_edits)
         if random.random() < self.text_noise:
-            source, target = _with_noise(source, target, random)
+            source, target = _with_noise(source, target, self.lexicon.has_lower_case, random)
         yield Slotted(source, pair.hints, random.random() > _UNHINTED_SHARE), target
 
     def _links(self, source: str, target: str) -> list[Link]:
@@ -158,7 +158,8 @@ class Variation:
         first, second = random.choices(self._rare_words[old[0].isupper()] or [old], k=2)
         if random.random() < 0.7:
             first = first[: random.randint(2, len(first))] if len(first) > 1 else first
-            first += second[random.randrange(len(second)) :].lower()
+            ending = second[random.randrange(len(second)) :]
+            first += ending.lower() if self.lexicon.has_lower_case else ending
         return first.upper()[: len(old) + 1] if old.isupper() and len(old) > 1 else first
 
     def _invent_literal(self, pair: _Pair, free: list[Link], random: Random) -> None:
@@ -203,13 +204,14 @@ def _follows(first: Link, second: Link) -> bool:
     return all(0 < gap <= _LONGEST_FRAGMENT // 2 for gap in gaps)
 
 
-def _with_noise(source: str, target: str, random: Random) -> tuple[str, str]:
+def _with_noise(source: str, target: str, changes_case: bool, random: Random) -> tuple[str, str]:
     """The target stays clean, except that a headline's missing full stop is missing on both sides."""
     choice, words = random.random(), list(WORD.finditer(source))
     if choice < 0.15 and source[-1:] in ".。" and target[-1:] in ".。" and len(source) > 1 < len(target):
         return source[:-1].rstrip(), target[:-1].rstrip()
-    if choice < 0.25:
+    if changes_case and choice < 0.25:
         return source.lower(), target
     chosen = random.sample(words, min(len(words), random.randint(1, 3)))
-    change = random.choice((str.upper, str.capitalize)) if choice < 0.4 else lambda word: mistyped(word, random)
+    is_of_case = changes_case and choice < 0.4
+    change = random.choice((str.upper, str.capitalize)) if is_of_case else partial(mistyped, random=random)
     return replaced(source, [(*match.span(), change(match[0])) for match in chosen]), target

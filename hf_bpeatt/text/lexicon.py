@@ -64,6 +64,11 @@ class Lexicon:
         return bool(self.openers)
 
     @cached_property
+    def has_lower_case(self) -> bool:
+        """Cherokee is written in capitals alone, though Unicode has small letters for it."""
+        return 2 * sum(map(str.isupper, self.words)) <= len(self.words)
+
+    @cached_property
     def letters(self) -> frozenset[str]:
         """The language's own, which leaves out those of a few foreign names."""
         counts = Counter("".join(self.usual_forms))

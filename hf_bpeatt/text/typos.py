@@ -11,5 +11,6 @@ def mistyped(word: str, random: Random) -> str:
         return word
     place = random.randrange(1, len(word) - 1)
     own, following = word[place], word[place + 1]
-    slip = random.choice((following, own + own + following, random.choice(word).lower() + following, following + own))
+    other = random.choice(word if word.isupper() else word.lower())
+    slip = random.choice((following, own + own + following, other + following, following + own))
     return word[:place] + slip + word[place + 2 :]

@@ -30,6 +30,14 @@ def test_both_sides_get_the_same_slots_and_the_same_fresh_words():
     assert all(seen[name] for name in ("fresh", "short", "Kowalski", "1,250", "Hund dog", "<", "/", "*"))
 
 
+def test_a_language_of_capitals_alone_gets_no_small_letters():
+    source = "ᎠᎴ ᏅᏗᎦᎵᏍᏙᏗᎭ ᏎᏉᏯ ᎠᏃᎯᏳᎲᏍᎩ."
+    vary = Variation(Lexicon(dict.fromkeys(WORD.findall(source), 2), [], 0.0, True, {}), {}, False, 0.6, 1.0, 0.0)
+    changed = {new.text for seed in range(300) for new, _ in vary(source, "And so ᏎᏉᏯ believes.", seed)}
+    assert len(changed) > 100
+    assert set("".join(changed)) == set(source)
+
+
 def test_the_dictionary_pairs_words_that_translate_each_other(demo):
     dictionary = learn_dictionary(demo["train"]["source"][:], demo["train"]["target"][:])
     assert [dictionary.get(word) for word in ("Frauen", "Tür", "neue")] == ["women", "door", "new"]
