@@ -14,7 +14,7 @@ _LARGEST_CORPUS, LARGEST_SHEET = 200 * 10**9, 500 * 10**6  # bytes, unpacked
 
 def check_expansion(path: Path, most_bytes: int) -> None:
     """Python's reader stops at the sizes that the archive declares, so those can be trusted."""
-    with _opened(path) as archive:
+    with opened(path) as archive:
         size = sum(member.file_size for member in archive.infolist())
     if size > most_bytes:
         raise ValueError(f"{path} expands to {size // 10**6:,} MB, and the limit is {most_bytes // 10**6:,} MB")
@@ -26,7 +26,7 @@ def unpack(path: Path, folder: Path) -> Path:
     check_expansion(path, _LARGEST_CORPUS)
     if folder.exists():
         return folder
-    with _opened(path) as archive, staged(folder) as draft:
+    with opened(path) as archive, staged(folder) as draft:
         draft.mkdir()
         for member in archive.infolist():
             name = member.filename.replace("\\", "/").rpartition("/")[2]
@@ -40,7 +40,7 @@ def unpack(path: Path, folder: Path) -> Path:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
+def opened(path: Path) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(path) as archive:
             yield archive

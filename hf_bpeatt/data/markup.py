@@ -39,6 +39,11 @@ def parse(path: Path) -> etree._ElementTree:
         return etree.parse(file, etree.XMLParser(strip_cdata=False, **_SAFELY))
 
 
+def parse_part(archive: Path, content: bytes) -> Element:
+    with _naming_faults(archive):
+        return etree.fromstring(content, etree.XMLParser(**_SAFELY))
+
+
 @contextmanager
 def _naming_faults(path: Path) -> Iterator[None]:
     try:

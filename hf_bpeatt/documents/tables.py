@@ -5,17 +5,18 @@ import io
 import json
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any, cast
 
-from ..data.archives import LARGEST_SHEET, check_expansion
 from ..data.delimited import cells_of, read_rows, uses_quoting
 from ..data.headers import HEADER_WITHIN
 from ..files import read_lines, read_text
 from ..text.literals import replaced
 from .segments import LARGEST_DOCUMENT, Job, written
+from .workbook import Cell, Workbook
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_WIDEST_SHEET = 16_384
 _BETWEEN_JSON_VALUES = re.compile(r"\s*[{:,]\s*")
 
 
@@ -54,27 +55,26 @@ def _translate_delimited(job: Job, delimiters: str) -> bytes:
 
 
 def translate_xlsx(job: Job) -> bytes:
-    import openpyxl
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
-
-    check_expansion(job.path, LARGEST_SHEET)
-    book = openpyxl.load_workbook(io.BytesIO(job.path.read_bytes()))
-    heads = {
-        sheet: [[str(value or "") for value in row] for row in islice(sheet.values, HEADER_WITHIN)]
-        for sheet in book.worksheets
-    }
+    book = Workbook(job.path)
+    heads = {sheet: _head(book.cells(sheet)) for sheet in book.sheets}
     places = {sheet: place for sheet, head in heads.items() if (place := _place(head, job))}
     _found(next(iter(places.values()), None), next(iter(heads.values())), job)
     cells = [
         cell
         for sheet, (first, column) in places.items()
-        for (cell,) in sheet.iter_rows(min_row=first + 1, min_col=column + 1, max_col=column + 1)
-        if cell.data_type == "s"
+        for cell in book.cells(sheet)
+        if cell.text and cell.row >= first and cell.column == column
     ]
-    for cell, text in zip(cells, _translated([str(cell.value) for cell in cells], job), strict=True):
-        cell.value, cell.data_type = ILLEGAL_CHARACTERS_RE.sub("", text), "s"  # Text, even if it begins with =.
-    book.save(output := io.BytesIO())
-    return output.getvalue()
+    for cell, text in zip(cells, _translated([cell.text for cell in cells], job), strict=True):
+        if text != cell.text:
+            book.replace(cell, text)
+    return book.saved()
+
+
+def _head(cells: Iterator[Cell]) -> list[list[str]]:
+    texts = {(cell.row, cell.column): cell.text for cell in takewhile(lambda cell: cell.row < HEADER_WITHIN, cells)}
+    width = min(max((column + 1 for _, column in texts), default=0), _WIDEST_SHEET)
+    return [[texts.get((row, column), "") for column in range(width)] for row in range(HEADER_WITHIN)]
 
 
 def translate_jsonl(job: Job) -> bytes:
