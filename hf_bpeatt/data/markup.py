@@ -9,6 +9,7 @@ from lxml import etree
 from ..files import open_bytes
 
 XML_LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
+XML_SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 _SAFELY = {"resolve_entities": "internal", "no_network": True, "load_dtd": False}
 
 type Element = etree._Element

@@ -9,7 +9,7 @@ import polib
 from ..files import open_bytes, read_text
 from ..languages import closest, is_other_language
 from .lines import Pair, Reading
-from .markup import XML_LANGUAGE, Element, inherited, name_of, stream
+from .markup import XML_LANGUAGE, XML_SPACE, Element, inherited, name_of, stream
 
 LARGEST_PO = 100 * 10**6  # bytes
 # These hold the original file's own codes, not text.
@@ -44,7 +44,7 @@ def read_xliff(path: Path, reading: Reading) -> Iterator[Pair]:
         is_finished = _text(target).strip() and not re.search("new|initial|needs-", states)
         if is_finished or reading.may_lack_targets:
             texts = [_text(source), _text(target) if is_finished else ""]
-            if inherited(source, "{http://www.w3.org/XML/1998/namespace}space") != "preserve":
+            if inherited(source, XML_SPACE) != "preserve":
                 texts = [re.sub("[ \t\r\n]+", " ", text) for text in texts]
             yield _in_order(texts, xliff_languages(unit), path, reading)
 

@@ -11,12 +11,11 @@ from typing import NamedTuple
 from lxml import etree
 
 from ..data.archives import LARGEST_SHEET, check_expansion, opened
-from ..data.markup import Element, name_of, parse_part
+from ..data.markup import XML_SPACE, Element, name_of, parse_part
 
 # What XML cannot hold is written as _xHHHH_, and so is an underscore that would look like that.
 _ESCAPE = re.compile("_x([0-9A-Fa-f]{4})_")
 _NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
-_XML_SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 
 
 class Cell(NamedTuple):
@@ -58,7 +57,7 @@ class Workbook:
         element.set("t", "inlineStr")
         del element[:]
         item = etree.SubElement(element, etree.QName(namespace, "is"))
-        run = etree.SubElement(item, etree.QName(namespace, "t"), {_XML_SPACE: "preserve"})
+        run = etree.SubElement(item, etree.QName(namespace, "t"), {XML_SPACE: "preserve"})
         run.text = _NEEDS_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", text)
 
     def saved(self) -> bytes:
