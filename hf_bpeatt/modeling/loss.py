@@ -7,6 +7,7 @@ from torch import Tensor
 
 IGNORED = -100
 _CPU_ROWS_PER_CHUNK, _GPU_ROWS_PER_CHUNK = 512, 8192
+_ALIGNMENT = 16  # A row of logits that is a multiple of this long is computed up to 1.6 times as fast.
 
 
 def projected_cross_entropy(
@@ -54,7 +55,9 @@ class _ProjectedCrossEntropy(torch.autograd.Function):
         counted = (labels != IGNORED)[:, None]
         targets = labels.clamp(min=0)[:, None]
         # An ignored row becomes zero, so that it adds nothing to the weight's gradient.
-        inputs, projection = (states * counted).to(dtype), weight.to(dtype)
+        inputs = (states * counted).to(dtype)
+        vocabulary = len(weight)
+        projection = torch.nn.functional.pad(weight.to(dtype), (0, 0, 0, -vocabulary % _ALIGNMENT))
         # Consistency adds a multiple of (own - twin's) to the logits' gradient. Projecting is linear, so that
         # difference can be taken on the narrow side of each product, and costs no pass over the logits.
         factors = inputs + consistency * _minus_twin(inputs) if consistency else inputs
@@ -64,12 +67,15 @@ class _ProjectedCrossEntropy(torch.autograd.Function):
         target_log_probability = states.new_empty(targets.shape, dtype=exact)
 
         step = _CPU_ROWS_PER_CHUNK if states.device.type == "cpu" else _GPU_ROWS_PER_CHUNK
-        buffer = inputs.new_empty(min(step, len(inputs)), len(weight))
+        buffer = inputs.new_empty(min(step, len(inputs)), len(projection))
         lines = torch.arange(len(buffer), device=buffer.device)[:, None]
         for start in range(0, len(inputs), step):
             rows = slice(start, start + step)
             chunk = torch.mm(inputs[rows], projection.T, out=buffer[: len(inputs[rows])])
-            torch.log_softmax(chunk if bias is None else chunk.add_(bias), 1, out=chunk)
+            chunk[:, vocabulary:] = -torch.inf
+            if bias is not None:
+                chunk[:, :vocabulary] += bias
+            torch.log_softmax(chunk, 1, out=chunk)
             target_log_probability[rows] = chunk.gather(1, targets[rows])
             if train:
                 # The logits' gradient is softmax - (1 - smoothing) * one_hot - smoothing / vocabulary.
@@ -92,7 +98,8 @@ class _ProjectedCrossEntropy(torch.autograd.Function):
             state_gradient += disagreement
         if train:
             state_gradient.sub_(mean_weight, alpha=smoothing).mul_(counted)
-            weight_gradient = weight_gradient.to(exact).sub_(inputs.sum(0, dtype=exact), alpha=smoothing / len(weight))
+            weight_gradient = weight_gradient[:vocabulary].to(exact)
+            weight_gradient.sub_(inputs.sum(0, dtype=exact), alpha=smoothing / vocabulary)
             context.save_for_backward(state_gradient, weight_gradient)
         return (losses * counted).sum()
 
