@@ -19,6 +19,7 @@ _SPLIT_WORDS = {
 }
 _ROLE_NAMES = ("src|source", "tgt|trg|target")
 _CCMT_CHINESE = ("ch", "cn")
+_LOCALE = re.compile(r"(?<![A-Za-z])([a-z]{2})[_-](?:[A-Z]{2}|cn|\1)(?![A-Za-z])")
 _SHARD = re.compile(r"-\d{5}-of-\d{5}$")
 
 
@@ -70,7 +71,7 @@ def group_files(files: Iterable[Path], languages: Pair) -> dict[str, list[Path]]
     for path in files:
         if suffix(path) in TABLE_SUFFIXES:
             tables[strip_wrapping(path.name).rsplit(".", 1)[0]] = [path]
-        elif found := _side_of(strip_wrapping(path.name), languages):
+        elif found := _side_of(path, languages):
             gap, side, stem = found
             if gap == distances.get((stem, side)):
                 raise ValueError(f"{sides[stem][side]} and {path} claim the same place; remove one of them")
@@ -90,9 +91,12 @@ def group_files(files: Iterable[Path], languages: Pair) -> dict[str, list[Path]]
     return tables | pairs
 
 
-def _side_of(name: str, languages: Pair) -> tuple[int, int, str] | None:
+def _side_of(path: Path, languages: Pair) -> tuple[int, int, str] | None:
     """How exactly a file's name gives a language, which side that is, and the rest of the name."""
-    cuts = [match.start() for match in re.finditer("[._-]", name)]
+    name, codes = strip_wrapping(path.name), set(map(base_code, languages))
+    # The region of de_DE or fr_CA is no language of its own.
+    in_locales = {locale.end(1) for locale in _LOCALE.finditer(path.name) if base_code(locale[1]) in codes}
+    cuts = [match.start() for match in re.finditer("[._-]", name) if match.start() not in in_locales]
     readings = [(name, "corpus"), *((name[cut + 1 :], name[:cut]) for cut in cuts if cut)]
     readings += [(name[:cut], name[cut + 1 :]) for cut in cuts if re.fullmatch(r"[a-z]+\d*", name[cut + 1 :])]
     found = []

@@ -92,6 +92,19 @@ def write(folder, files, saved_as="clean"):
     return folder
 
 
+@pytest.mark.parametrize("pattern", ["train.{}", "train_{}.txt", "{}.train"])
+@pytest.mark.parametrize(
+    ("languages", "labels"),
+    [
+        ("de en", "de_DE en_US"), ("de en", "de-de en-us"), ("de en", "DE EN"),
+        ("zh ru", "zh_CN ru-RU"), ("zh ru", "zh-cn ru"), ("fr ca", "fr_CA ca_ES"), ("es de", "es_ES de"),
+    ],
+)  # fmt: skip
+def test_a_locale_in_a_files_name_is_read_whole(tmp_path, pattern, languages, labels):
+    write(tmp_path, dict(zip(map(pattern.format, labels.split()), [lines(GERMAN), lines(ENGLISH)], strict=True)))
+    assert pairs_of(load_corpus(tmp_path, *languages.split())["train"]) == PAIRS
+
+
 @pytest.mark.parametrize("saved_as", SAVED_AS)
 @pytest.mark.parametrize("layout", FORMATS)
 def test_every_format_and_variant_gives_the_same_pairs(tmp_path, layout, saved_as):
