@@ -25,11 +25,14 @@ _FORMATS = {
     "jsonl": ("tables", ".jsonl", ".ndjson"),
 }
 FORMATS = (TEXT, *_FORMATS)
+_MAY_HOLD_A_FORMAT = {".json", ".xml", ".sdlxliff", ".mqxliff"}
 # Translating these line by line would destroy them.
-_UNSUPPORTED = (
-    ".docx", ".doc", ".odt", ".ods", ".xls", ".pptx", ".pdf", ".rtf", ".epub", ".zip", ".tmx", ".json",
-    ".xml", ".sgm", ".ass", ".ssa", ".parquet",
-)  # fmt: skip
+_UNSUPPORTED = _MAY_HOLD_A_FORMAT | {
+    ".docx", ".doc", ".odt", ".ods", ".odp", ".xls", ".xlsm", ".pptx", ".ppt", ".pdf", ".rtf", ".epub", ".zip",
+    ".tmx", ".tbx", ".sgm", ".parquet", ".ass", ".ssa", ".sbv", ".ttml", ".dfxp",
+    ".yml", ".yaml", ".toml", ".ini", ".properties", ".strings", ".stringsdict", ".xcstrings", ".resx", ".ftl",
+    ".rst", ".tex", ".adoc", ".mdx", ".ipynb", ".svg",
+}  # fmt: skip
 
 
 def format_of(path: str | Path | None, named: str | None, column: str | None) -> str:
@@ -48,7 +51,7 @@ def format_of(path: str | Path | None, named: str | None, column: str | None) ->
 
 def refuse_conversion(name: str, output: str | Path | None) -> None:
     ending = suffix(Path(output or "none"))
-    if name != TEXT and (_meant_by(ending) not in (name, TEXT) or ending in set(_UNSUPPORTED) - {".xml", ".json"}):
+    if name != TEXT and (_meant_by(ending) not in (name, TEXT) or ending in _UNSUPPORTED - _MAY_HOLD_A_FORMAT):
         raise ValueError(f"a document keeps its format, so {output} would hold {name}; end it in {_FORMATS[name][1]}")
     if name == "xlsx" and output is None and sys.stdout.isatty():
         raise ValueError("a terminal cannot show an xlsx file; name one to write with -o")

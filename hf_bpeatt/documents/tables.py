@@ -16,6 +16,7 @@ from .segments import LARGEST_DOCUMENT, Job, written
 from .workbook import Cell, Workbook
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_FORMULA = re.compile(r"""=[\w$("']""")
 _WIDEST_SHEET = 16_384
 _BETWEEN_JSON_VALUES = re.compile(r"\s*[{:,]\s*")
 
@@ -42,7 +43,7 @@ def _translate_delimited(job: Job, delimiters: str) -> bytes:
                 f"{job.path}, line {number}: {len(row)} columns instead of {width}; "
                 f"put quotes around text that holds {delimiter!r}"
             )
-    filled = [row for row in rows[first:] if column < len(row)]
+    filled = [row for row in rows[first:] if column < len(row) and not _FORMULA.match(row[column])]
     for row, text in zip(filled, _translated([row[column] for row in filled], job), strict=True):
         # A spreadsheet would run such a cell as a formula.
         row[column] = "'" * (text != row[column] and text.lstrip().startswith(_FORMULA_STARTS)) + text

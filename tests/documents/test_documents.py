@@ -106,6 +106,11 @@ def test_a_models_output_stays_text(tmp_path, output):
     assert (sheet["A2"].data_type, sheet["A3"].data_type) == ("s", "f")
 
 
+def test_a_formula_in_a_csv_stays(tmp_path):
+    path = saved(tmp_path, "a.csv", "text\n=lower(B2)\n=> next\n")
+    assert translated(path) == b"text\n=lower(B2)\n'=> NEXT\n"
+
+
 def test_a_page_keeps_the_encoding_that_it_declares(tmp_path):
     (tmp_path / "a.html").write_bytes('<meta charset="windows-1252"><p>café</p>'.encode("cp1252"))
     assert translated(tmp_path / "a.html", lambda lines: [line + " ł" for line in lines]).endswith(
@@ -222,7 +227,8 @@ def test_the_command_translates_a_document_with_any_model(bpeatt, refusal, reque
     table = ["translate", folder, "-i", write_lines(tmp_path / "b.csv", ["a", "Eins, zwei"]), "--column", "a"]
     assert "line 2: 2 columns instead of 1" in refusal(*table)
     assert "would hold csv" in refusal(*table, "-o", tmp_path / "b.xlsx")
-    assert "cannot translate .docx" in refusal("translate", folder, "-i", tmp_path / "a.docx")
+    for ending in (".docx", ".yml", ".properties", ".tex"):
+        assert f"cannot translate {ending}" in refusal("translate", folder, "-i", tmp_path / f"a{ending}")
 
 
 def test_a_workbook_is_not_written_to_a_terminal(refusal, monkeypatch, good_model, tmp_path):
