@@ -35,8 +35,9 @@ def main(parser: Parser, arguments: list[str]) -> None:
     protect_inputs(options, options.source)
 
     from ..families.loading import load_tokenizer
+    from ..feeding.tokenizer import single_stream
 
-    tokenizer = load_tokenizer(options.model, **tokenizer_changes(options))
+    tokenizer = single_stream(load_tokenizer(options.model, **tokenizer_changes(options)))
     scheme = tokenizer.scheme
     side = options.side or scheme.learned_side
     changes: dict = {} if options.dropout is None else {"bpe_dropout": options.dropout}

@@ -13,7 +13,7 @@ def fusion_attention(
 ) -> tuple[np.ndarray, list[str], list[str]]:
     """The last DSA layer's weights [heads, BPE pieces, all pieces], the BPE pieces, and all pieces."""
     if not model.config.fusion_layers or not tokenizer.scheme.num_candidates:
-        raise ValueError("this model has no fusion; train one with --method bpeatt")
+        raise ValueError("this model fuses no second segmentation into its words; train one with --method bpeatt")
     words = tokenizer.segment([word], seed=seed).words.tolist()
     if len(words) != 1:
         raise ValueError(f"{word!r} is {len(words)} words to this tokenizer; give exactly one")

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..feeding.tokenizer import Tokenizer
+from ..feeding.tokenizer import Tokenizer, single_stream
 from ..segmentation.words import split_words
 from .scores import normalized
 from .segmentations import FREQUENCY_BANDS, band_of
@@ -17,7 +17,7 @@ _TRAINING_BANDS = (0, *FREQUENCY_BANDS)
 
 def split_counts(tokenizer: Tokenizer, sources: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """For each sentence: how many of its words the tokenizer splits, and how many words it has."""
-    segmentation = tokenizer.with_settings(num_candidates=0).segment(sources)
+    segmentation = single_stream(tokenizer).with_settings(num_candidates=0).segment(sources)
     split_so_far = np.concatenate([[0], np.cumsum(segmentation.words.lengths > 1)])
     return np.diff(split_so_far[segmentation.sentence_offsets]), np.diff(segmentation.sentence_offsets)
 

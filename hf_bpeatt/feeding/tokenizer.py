@@ -68,5 +68,10 @@ class Frame(NamedTuple):
         return Ragged.from_lengths(values, pieces.lengths + len(before) + len(after))
 
 
+def single_stream[T: Tokenizer](tokenizer: T) -> T:
+    """For looking at words. SGMR's own rows join two segmentations of a sentence, so it gives its BPE one."""
+    return getattr(tokenizer, "bpe_stream", tokenizer)
+
+
 def frame_of(tokenizer: Tokenizer) -> Frame:
     return getattr(tokenizer, "frame", Frame())

@@ -1,8 +1,10 @@
+import json
+
 import numpy as np
 import pytest
 import torch
 from datasets import Dataset
-from helpers import SHAPE, record_of
+from helpers import SHAPE, record_of, write_lines
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from hf_bpeatt.families.sgmr import model as sgmr
@@ -99,6 +101,17 @@ def test_a_stream_knows_where_the_others_pieces_stand(toy_model):
         encoder(torch.tensor([[300, 301, 1, size + x, size + y, 1]]))[0][0, :3] for x, y in ([270, 280], [280, 270])
     )
     assert not torch.allclose(a, swapped, atol=1e-4)
+
+
+def test_segment_and_analyze_see_the_bpe_stream(bpeatt, toy_model, tmp_path):
+    text = write_lines(tmp_path / "text", ["Die Frau malt das Gartenhäuschen.", "Der Hund"])
+
+    def seen(folder):
+        [speed] = json.loads(bpeatt("analyze", "speed", folder, "--text", text, "--json"))
+        [domain] = json.loads(bpeatt("analyze", "domains", folder, "--test", text, text, "--json"))
+        return bpeatt("segment", folder, "-i", text), speed["words"], domain["split_words"]
+
+    assert seen(toy_model("sgmr")) == seen(toy_model("bpe"))
 
 
 def test_the_gate_closes_at_its_rate():

@@ -53,6 +53,10 @@ class SgmrTokenizer(BpeattTokenizer):
             raise ValueError("sgmr has no fusion, so it takes no candidates")
         return self.joining(BpeattTokenizer(self.vocabulary, **self.keywords() | changes), self.unigram)
 
+    @property
+    def bpe_stream(self) -> BpeattTokenizer:
+        return BpeattTokenizer(self.vocabulary, **self.keywords())
+
     def segment(
         self, texts: Sequence[str], side: Side = "source", seed: Seed = None, sources: Sequence[str] | None = None
     ) -> Segmentation:
