@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from transformers import AutoModelForSeq2SeqLM, Pipeline
@@ -12,6 +13,7 @@ from ..families.engines import open_engine
 from ..families.registry import family_of
 from ..families.search import Engine
 from ..feeding.tokenizer import Tokenizer
+from ..storage import find_file
 from ..text.glossary import Glossary
 
 TASK = "bpeatt-translation"
@@ -51,6 +53,9 @@ class BpeattTranslationPipeline(Pipeline):
         """Save the model and the tokenizer. The stock method copies this class too, which needs the whole package."""
         self.model.save_pretrained(save_directory, **options)
         self.tokenizer.save_pretrained(save_directory, **options)
+        for name in family_of(self.model.config).extra_files if self.model.name_or_path else ():
+            if path := find_file(self.model.name_or_path, name):
+                Path(save_directory, name).write_bytes(path.read_bytes())
 
     def _sanitize_parameters(self, **options: Any) -> tuple[dict, dict, dict]:
         if unknown := options.keys() - {"num_beams", "length_penalty", "nbest", "glossary", "src", "tgt"}:

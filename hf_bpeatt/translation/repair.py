@@ -16,6 +16,8 @@ _NUMBER = regex.compile(r"[0-9]+(?:[.,][0-9]+)*")
 # "3 pm" may rightly become 15, and in Japanese or Chinese "3万" 30,000.
 _SMALL_NUMBER = regex.compile(r"[0-9]++(?! ?(?i:[ap]\.?m\b|uhr|h\b|giờ)|[.,][0-9]|\p{Han})")
 _REPEATS = regex.compile(r"(.{2,80}?)\1{2,}")
+_LONG_RUN = regex.compile(r"([^\d\s] ?|\d+ |\W{2,4}?)\1{7,}")  # Fewer may be an ellipsis or a rule.
+_SHORT_RUN = regex.compile(r"([^\d\s] ?|\d+ )\1{2}|(\W{2,4})\2")
 _GLUED = regex.compile(rf"[{SLOTS}0-9\p{{Latin}}\p{{Cyrillic}}\p{{Greek}}]")
 
 
@@ -114,7 +116,14 @@ def without_loops(output: str, source: str) -> str:
 
     >>> without_loops("the man of the man of the man of the town", "der Mann der Stadt")
     'the man of the town'
+
+    A sign or a single letter must stand eight times.
+
+    >>> without_loops("Well...... a girl,,,,,,,,,,,,", "Nun, ein Mädchen.")
+    'Well...... a girl,'
     """
+    if _LONG_RUN.search(output + " ") and not _SHORT_RUN.search(source):
+        output = _LONG_RUN.sub(r"\1", output + " ").strip()
 
     def is_loop(match: regex.Match) -> bool:
         unit = match[1]

@@ -111,6 +111,9 @@ def test_a_line_with_no_word_comes_back_as_it_is(saved):
         (["", " "], "Das Haus"),
         (["The the the the the", "The house"], "The house"),
         (["a house a house a house"] * 2, "a house"),
+        (["The,,,,,,,,,,", "The house"], "The house"),
+        *(([f"a house{unit * 9}"] * 2, f"a house{unit}") for unit in ("!", " .", "?!", " 1")),
+        (["100000000000 houses..."], "100000000000 houses..."),
     ],
 )
 def test_an_empty_or_looping_answer_gets_a_second_try(good_model, answers, expected):
@@ -156,6 +159,7 @@ def test_the_pipeline_is_the_translator(good_model, lines, tmp_path):
     with pytest.raises(ValueError, match="line 2 is None"):
         translate([lines[0], None])
     translate.save_pretrained(tmp_path)
+    assert (tmp_path / "shortlist.safetensors").read_bytes() == (good_model / "shortlist.safetensors").read_bytes()
     assert Translator.load(tmp_path, device="cpu").translate(iter(lines)) == translator.translate(lines)
     with torch.no_grad():
         translate.model.model.encoder.layer_norm.weight.neg_()
