@@ -108,6 +108,10 @@ class BpeattTrainingArguments(Seq2SeqTrainingArguments):
             value = getattr(self, name)
             if value != defaults[name] and (value or defaults[name]):
                 raise ValueError(f"{name} would have no effect: {UNUSED[name]}")
+        if self.fp16 and self.use_cpu:
+            raise ValueError("fp16 would have no effect: it needs a GPU")
+        if not 0 <= self.seed < 2**32:
+            raise ValueError(f"seed must be from 0 to {2**32 - 1}, not {self.seed}")
         if self.muon_factor and self.optim != defaults["optim"]:
             raise ValueError("optim would have no effect: muon_factor chooses Muon with AdamW")
         if self.eval_strategy == "no" and (self.patience or self.average_checkpoints > 1):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..modeling.configuration_bpeatt import BpeattConfig
 from ..segmentation.network import NetworkConfig
 from ..segmentation.scheme import COUNT_SEGMENTERS, WORD_SEGMENTERS, Scheme
-from .arguments import VARIATIONS, BpeattTrainingArguments
+from .arguments import UNUSED, VARIATIONS, BpeattTrainingArguments
 from .plan import Adaptation, Decoding, Plan, SegmenterTraining, Synthesis, VocabularySize
 from .resolution import DROPOUTS
 from .settings import all_settings, names_in
@@ -21,6 +21,7 @@ OPTIONAL_INPUTS = (
     "source_text",
     "teacher",
 )
+_STAGES = ("do_train", "do_eval", "do_predict")  # Off by default, yet a run does all three.
 
 
 class Rule(NamedTuple):
@@ -40,7 +41,8 @@ def idle_settings(plan: Plan, rules: Iterable[Rule]) -> dict[str, str]:
         value = plan.given[name]
         if name in started_with:
             return value != started_with[name]
-        return bool(value) or value != all_settings()[name].default  # Turning off what is off anyway is no mistake.
+        # Turning off what is off anyway is no mistake.
+        return name in _STAGES or bool(value) or value != all_settings()[name].default
 
     asked = files | set(filter(asks_for_something, plan.given))
     return {name: rule.reason for rule in reversed(list(rules)) if rule.applies for name in rule.names if name in asked}
@@ -192,11 +194,12 @@ def _machinery_rules(plan: Plan) -> list[Rule]:
     def starting_with(*prefixes: str) -> list[str]:
         return [name for name in stock if name.startswith(prefixes)]
 
-    of_scripts = ["do_train", "do_eval", "do_predict", "restore_callback_states_from_checkpoint", "accelerator_config"]
+    of_scripts = [*_STAGES, "restore_callback_states_from_checkpoint", "accelerator_config"]
     of_workers = ["dataloader_prefetch_factor", "dataloader_persistent_workers", "dataloader_multiprocessing_context"]
     return [
         Rule(True, [*of_scripts, "fsdp_config"], "it is for your own script with BpeattTrainer"),
         Rule(True, ["resume_from_checkpoint"], "rerun a command to resume it, or start from a model with --init-from"),
+        Rule(True, starting_with("per_device_"), UNUSED["per_device_train_batch_size"]),
         Rule(True, ["generation_config"], "set beam and length_penalty"),
         Rule(not get("push_to_hub"), starting_with("hub_"), "add --push-to-hub"),
         Rule(get("report_to") in (None, "none", []), ["run_name"], "it names a run for report_to"),

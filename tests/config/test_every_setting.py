@@ -58,7 +58,7 @@ STOCK = {
 }  # fmt: skip
 # These need a Hub, a launcher, a GPU, a logger or a script of the user's, so a plain run refuses them.
 REFUSED = {
-    "do_train": True, "do_eval": True, "do_predict": True, "restore_callback_states_from_checkpoint": True,
+    "do_train": True, "do_eval": False, "do_predict": False, "restore_callback_states_from_checkpoint": True,
     "accelerator_config": {"non_blocking": True}, "fsdp_config": {"version": 2}, "resume_from_checkpoint": "x",
     "generation_config": "x", "hub_token": "x", "hub_private_repo": True, "hub_model_id": "x", "hub_revision": "x",
     "run_name": "x", "project": "x", "trackio_space_id": "x", "trackio_bucket_id": "x", "trackio_static_space_id": "x",
@@ -66,10 +66,10 @@ REFUSED = {
     "ddp_backend": "gloo", "ddp_timeout": 9, "local_rank": 0, "log_on_each_node": False, "log_level_replica": "debug",
     "dataloader_pin_memory": True, "torch_empty_cache_steps": 1, "tf32": True, "optim_target_modules": "fc1",
     "gradient_checkpointing_kwargs": {"use_reentrant": True},
-    "activation_checkpointing_kwargs": {"use_reentrant": True},
+    "activation_checkpointing_kwargs": {"use_reentrant": True}, "fp16": True, "per_device_train_batch_size": 8,
 }  # fmt: skip
 # The stock training loop or other tests see to these: the Hub, loggers, devices, compiling and debugging.
-ELSEWHERE = {"push_to_hub", "report_to", "use_cpu", "fp16", "debug", "logging_nan_inf_filter"}
+ELSEWHERE = {"push_to_hub", "report_to", "use_cpu", "debug", "logging_nan_inf_filter"}
 ELSEWHERE |= {"torch_compile", "torch_compile_backend", "torch_compile_mode"}
 ELSEWHERE |= {"text_ratio"}  # With the tests of synthetic pairs.
 
