@@ -33,7 +33,9 @@ def test_there_is_a_fixture_of_each_kind():
 
 
 @pytest.mark.parametrize("folder", SAVED, ids=lambda folder: f"{folder.parent.name}-{folder.name}")
-def test_a_saved_model_gives_its_recorded_output(folder):
+def test_a_saved_model_gives_its_recorded_output(folder, monkeypatch):
+    # These toy models loop, and the record is of what they wrote themselves.
+    monkeypatch.setattr("hf_bpeatt.translation.sentence_translator.without_loops", lambda output, source: output)
     expected = json.loads((folder / "expected.json").read_text("utf-8"))
     found = observe(folder, expected.pop("sources"), expected.pop("targets"))
     assert found == expected | {"loss": pytest.approx(expected["loss"], rel=1e-4)}
