@@ -7,7 +7,6 @@ from typing import Any
 from ..data.lines import align, read_segments
 from ..evaluation import analyses
 from ..evaluation.segmentations import read_morphemes
-from ..families.loading import load_tokenizer
 
 
 def _read(options: argparse.Namespace, *files: str) -> list[list[str]]:
@@ -21,10 +20,6 @@ def _text_and_sources(options: argparse.Namespace) -> tuple[list[str], list[Any]
     lines, *sources = _read(options, options.text, *options.source)
     if len(sources) not in (0, 1, len(options.models)):
         raise ValueError("give one --source file, or one for each model")
-    for name in () if sources else options.models:
-        scheme = load_tokenizer(name).scheme
-        if scheme.segmenter(options.side or scheme.learned_side) == "dpe":
-            raise ValueError(f"{name} segments a target given its source, so pass --source FILE")
     return lines, sources if len(sources) > 1 else [next(iter(sources), None)] * len(options.models)
 
 

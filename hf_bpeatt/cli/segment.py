@@ -34,10 +34,9 @@ def main(parser: Parser, arguments: list[str]) -> None:
     options = parser.parse_args(arguments)
     protect_inputs(options, options.source)
 
-    from ..families.loading import load_tokenizer
-    from ..feeding.tokenizer import single_stream
+    from ..families.loading import load_single_stream
 
-    tokenizer = single_stream(load_tokenizer(options.model, **tokenizer_changes(options)))
+    tokenizer = load_single_stream(options.model, **tokenizer_changes(options))
     scheme = tokenizer.scheme
     side = options.side or scheme.learned_side
     changes: dict = {} if options.dropout is None else {"bpe_dropout": options.dropout}
@@ -46,8 +45,6 @@ def main(parser: Parser, arguments: list[str]) -> None:
     if options.sample and not (options.format == "jsonl" and scheme.has_candidates(side)):
         changes[f"sample_{side}"] = True
     tokenizer = tokenizer.with_settings(**changes)
-    if scheme.segmenter(side) == "dpe" and options.source is None:
-        parser.error("DPE segments a target given its source, so pass --source FILE")
     sources = read_lines(options.source, options.encoding) if options.source else None
     write = _as_text if options.format == "text" else _as_json
 

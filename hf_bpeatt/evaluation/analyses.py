@@ -6,8 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from ..families.loading import load_model, load_tokenizer
-from ..feeding.tokenizer import single_stream
+from ..families.loading import load_model, load_single_stream, load_tokenizer
 from ..progress import progress_bar
 from ..segmentation.scheme import Side
 from ..segmentation.words import split_words
@@ -26,7 +25,7 @@ _LINES_PER_CALL = 2000
 
 def disagreement(names: Sequence[str], lines: Sequence[str], sources: Sources, side: Side | None) -> Analysis:
     """WSDR of the first tokenizer against each other one, or against itself if it is alone (SSDPE, 5.3 and 5.4)."""
-    tokenizers = [single_stream(load_tokenizer(name)) for name in names]
+    tokenizers = [load_single_stream(name) for name in names]
     tallies = [
         tally(tokenizer, lines, side or tokenizer.scheme.learned_side, source)
         for tokenizer, source in zip(tokenizers, sources, strict=True)
@@ -40,7 +39,7 @@ def speed(names: Sequence[str], lines: Sequence[str], sources: Sources, side: Si
     """SSDPE's Table 3. The saved word table is set aside, so that every distinct word is really segmented."""
     rows: list[dict[str, Any]] = []
     for name, source in zip(names, sources, strict=True):
-        tokenizer = single_stream(load_tokenizer(name))
+        tokenizer = load_single_stream(name)
         for segmenter in tokenizer.splitter.segmenters.values():
             vars(segmenter)["saved_pieces"] = {}
         # Loading the compiled loops is start-up, not segmentation.
@@ -67,7 +66,7 @@ def morphology(
         raise ValueError("no gold word is left to score; its morphemes must spell it, and --text must hold it")
     scores = {}
     for name in names:
-        tokenizer = single_stream(load_tokenizer(name))
+        tokenizer = load_single_stream(name)
         scores[name] = morphology_scores(tokenizer, gold, side or tokenizer.scheme.learned_side)
     return [{"tokenizer": name, "words": len(gold)} | row for name, row in scores.items()], plots.bar_chart(
         scores, "", "boundaries"

@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 from transformers import AutoConfig, AutoModelForSeq2SeqLM, PreTrainedConfig, PreTrainedModel
 
-from ..feeding.tokenizer import Tokenizer
+from ..feeding.tokenizer import Tokenizer, single_stream
 from ..segmentation.tokenization_bpeatt import BpeattTokenizer
 from ..storage import FETCH_AGAIN, check_intact, find_file, read_json
 from .interface import Family
@@ -35,6 +35,10 @@ def load_tokenizer(name: str | Path, **settings: object) -> BpeattTokenizer:
     if not isinstance(tokenizer := load_any_tokenizer(name, **settings), BpeattTokenizer):
         raise ValueError(f"{name} has a pretrained model's tokenizer, and this needs one of `bpeatt train` or `learn`")
     return tokenizer
+
+
+def load_single_stream(name: str | Path, **settings: object) -> BpeattTokenizer:
+    return single_stream(load_tokenizer(name, **settings))
 
 
 def load_config(name: str | Path, **settings: object) -> PreTrainedConfig:

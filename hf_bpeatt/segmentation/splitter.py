@@ -117,8 +117,8 @@ class Splitter:
         if method == "dpe":
             if source is None or len(source.sentences) != len(words.sentences):
                 raise ValueError(
-                    "DPE segments a target given its source: call tokenizer(sources, text_target=targets) "
-                    "with one source for each target"
+                    "DPE segments a target given its source, so pass --source FILE, "
+                    "or in Python call tokenizer(sources, text_target=targets) with one source for each target"
                 )
             context = self._segment("bpe", source, None).regroup(source.sentences.offsets)
         if seeds is None:

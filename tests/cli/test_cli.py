@@ -105,7 +105,8 @@ def test_bad_models_and_devices_are_named(refusal, good_model, toy_model, corpus
     assert "holds no model" in refusal("translate", tmp_path)
     assert "no device 'gpu'" in refusal("translate", good_model, "--device", "gpu")
     assert "need the ctranslate2 engine" in refusal("translate", good_model, "--int8", "--engine", "torch")
-    assert "pass --source FILE" in refusal("segment", toy_model("dpe"), "-i", corpus / "test.en")
+    for command, option in [(["segment"], "-i"), (["analyze", "wsdr"], "--text"), (["analyze", "speed"], "--text")]:
+        assert "pass --source FILE" in refusal(*command, toy_model("dpe"), option, corpus / "test.en")
     mismatched = ["-i", corpus / "dev.en", "--source", corpus / "test.de", "-o", tmp_path / "out"]
     assert "more than the input's 11 lines" in refusal("segment", toy_model("dpe"), *mismatched)
     assert not (tmp_path / "out").exists()
