@@ -79,14 +79,12 @@ def other_merges(
     """BPEATT's Figure 3."""
     rows = []
     for name in names:
-        model, tokenizer = load_model(name), load_tokenizer(name)
-        for candidates in dict.fromkeys([tokenizer.scheme.num_candidates, 0]):
-            label = f"{name}, no candidates" if candidates != tokenizer.scheme.num_candidates else name
+        trained_with = load_tokenizer(name).scheme.num_candidates
+        for candidates in dict.fromkeys([trained_with, 0]):
+            label = name if candidates == trained_with else f"{name}, no candidates"
             for count in progress_bar(label, iterable=merges):
-                changed = tokenizer.with_settings(num_merges=count, num_candidates=candidates)
-                rows.append(
-                    {"model": label, "merges": count} | _measure(Translator(model, changed), sources, references)
-                )
+                translator = Translator.load(name, num_merges=count, num_candidates=candidates)
+                rows.append({"model": label, "merges": count} | _measure(translator, sources, references))
     series = {
         label: (list(points), list(points.values()))
         for label, points in _series(rows, "model", "merges", "bleu").items()
