@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import subprocess
@@ -26,6 +27,10 @@ from hf_bpeatt.training.checkpoints import CheckpointKeeper
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Every Trainer run collects garbage, which would walk all the imported libraries again.
 
 
 @pytest.fixture(scope="session")

@@ -156,7 +156,7 @@ def outcome(corpus, toy_model, checkpoint, tmp_path_factory):
 def test_each_of_ours_changes_a_run_or_is_refused(outcome, name):
     has_acted, (value, needs) = False, value_and_needs(OURS[name])
     for kind, own in KINDS.items():
-        before = toy(**SHARED | own | needs)
+        before = toy(**SHARED | own | needs, generation_max_length=4)  # An untrained model never stops by itself.
         if name == "merges":
             before.pop("vocab_size", None)
         try:
