@@ -29,8 +29,12 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
-def pytest_collection_finish():
-    gc.freeze()  # Every Trainer run collects garbage, which would walk all the imported libraries again.
+@pytest.fixture(scope="session", autouse=True)
+def frozen_libraries():
+    """Every Trainer run collects garbage, which would walk all that has been imported."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture(scope="session")

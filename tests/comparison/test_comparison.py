@@ -6,7 +6,17 @@ from statistics import mean, stdev
 import pytest
 import sacrebleu
 import yaml
-from helpers import ROOT, TOY, TOY_SEGMENTER, flags, read_lines, record_of, write_corpus, write_lines
+from helpers import (
+    ROOT,
+    TOY,
+    TOY_SEGMENTER,
+    assert_same_weights,
+    flags,
+    read_lines,
+    record_of,
+    write_corpus,
+    write_lines,
+)
 from safetensors.numpy import load_file
 
 from hf_bpeatt.comparison.results import _scores
@@ -115,28 +125,24 @@ def test_the_analyses_print_and_plot(bpeatt, toy_model, good_model, corpus, tmp_
 
 
 @pytest.mark.slow
-def test_every_method_on_a_slice_of_alt_two_at_a_time(bpeatt, real_data, tmp_path):
-    sizes = {"train": 300, "dev": 8, "test": 8}
-    splits = {
-        name: {
-            side: read_lines(real_data / f"alt/{name}.{code}")[:size]
-            for side, code in [("source", "vi"), ("target", "en")]
-        }
-        for name, size in sizes.items()
-    }
-    data = write_corpus(tmp_path / "alt", splits, ("vi", "en"))
-    results = compare(
-        bpeatt,
-        data,
-        tmp_path / "out",
-        ",".join(METHODS),
-        "--jobs",
-        2,
-        "--vocab-size",
-        400,
-        *flags(TOY_SEGMENTER),
-        languages=("vi", "en"),
-    )
+def test_two_jobs_give_what_one_gives(bpeatt, corpus, tmp_path):
+    one, two = (compare(bpeatt, corpus, tmp_path / jobs, "bpe,bpeatt,spm", "--jobs", jobs) for jobs in "12")
+    assert one["tests"] == two["tests"]
+    for method in ("bpe", "bpeatt", "spm"):
+        assert_same_weights(*(tmp_path / jobs / "runs" / method / "seed-1" for jobs in "12"))
+
+
+@pytest.mark.slow
+def test_every_method_on_a_slice_of_alt(bpeatt, real_data, tmp_path):
+    def short_pairs(split, size):
+        """An untrained model writes up to its limit, which grows with the source."""
+        pairs = zip(*(read_lines(real_data / f"alt/{split}.{code}") for code in ("vi", "en")), strict=True)
+        sources, targets = zip(*[pair for pair in pairs if len(pair[0]) < 70][:size], strict=True)
+        return {"source": sources, "target": targets}
+
+    splits = {name: short_pairs(name, size) for name, size in [("train", 300), ("dev", 4), ("test", 8)]}
+    data, options = write_corpus(tmp_path / "alt", splits, ("vi", "en")), ["--vocab-size", 400, *flags(TOY_SEGMENTER)]
+    results = compare(bpeatt, data, tmp_path / "out", ",".join(METHODS), *options, languages=("vi", "en"))
     assert list(results["tests"]["test"]["scores"]) == list(METHODS)
     for run in (tmp_path / "out/runs").glob("*/seed-1"):
         assert (
