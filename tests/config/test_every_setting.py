@@ -44,7 +44,8 @@ STOCK = {
     "lr_scheduler_kwargs": ({"power": 3}, {"lr_scheduler_type": "polynomial"}), "warmup_steps": 3, "optim": "sgd",
     "optim_args": ("momentum=0.9", {"optim": "sgd"}), "weight_decay": 0.9, "adam_beta1": 0.5, "adam_beta2": 0.5,
     "adam_epsilon": 0.1, "gradient_accumulation_steps": 2, "max_grad_norm": 0.01, "label_smoothing_factor": 0.5,
-    "bf16": True, "gradient_checkpointing": True, "activation_checkpointing": True, "logging_strategy": "no",
+    "bf16": True, "gradient_checkpointing": True, "activation_checkpointing": True,
+    "logging_strategy": ("no", {"max_steps": 50, "eval_steps": 50}),
     "logging_steps": 2, "logging_first_step": (True, {"logging_steps": 3}), "include_num_input_tokens_seen": "all",
     "log_level": "debug", "disable_tqdm": True, "eval_strategy": "no", "eval_steps": 3, "eval_delay": 3,
     "eval_on_start": True, "save_strategy": ("epoch", {"max_steps": 30, "eval_steps": 30}), "save_steps": 3,
@@ -178,11 +179,9 @@ def test_each_of_ours_changes_a_run_or_is_refused(outcome, name):
 @pytest.mark.parametrize("name", sorted(STOCK.keys() & all_settings().keys()))
 def test_each_of_transformers_changes_a_run(outcome, name):
     value, needs = value_and_needs(STOCK[name])
-    before = toy(**SHARED | {"method": "bpe"} | needs)
-    after = before | {name: value}
-    if value == "no":
-        after = toy(method="bpe", **{name: value})
-    assert outcome(after) != outcome(before)
+    # The shared settings are refused where there is no evaluation or no log.
+    settings = {"method": "bpe"} | ({} if value == "no" else SHARED | {"generation_max_length": 12}) | needs
+    assert outcome(toy(**settings | {name: value})) != outcome(toy(**settings))
 
 
 @pytest.mark.parametrize(
