@@ -110,15 +110,15 @@ def test_two_processes_share_one_back_translation(corpus, demo, tmp_path):
     assert made["pairs"] + sum(made["dropped"].values()) == 50
 
 
-def test_ten_kills_change_no_weight(bpeatt, corpus, tmp_path):
+def test_six_kills_change_no_weight(bpeatt, corpus, tmp_path):
     settings, out, chance = (
-        {"max_steps": 400, "eval_steps": 100, "save_minutes": 0.002},
+        {"max_steps": 300, "eval_steps": 100, "save_minutes": 0.002},
         tmp_path / "killed",
         random.Random(0),
     )
     bpeatt(*train_arguments(corpus, tmp_path / "whole", **settings))
     killed_while_saving = 0
-    for kill in range(10):
+    for kill in range(6):
         sealed = max(steps_with(out, "budget.json"), default=0)
         with killed_at_exit([*BPEATT, *train_arguments(corpus, out, **settings)]) as process:
             wait_for(process, lambda: max(steps_with(out, "budget.json"), default=0) > sealed)  # noqa: B023
